@@ -1,0 +1,59 @@
+//! Reads AMD and NVIDIA GPU code objects, with no toolkit and no GPU.
+//!
+//! A [`CodeObject`] is an AMDGPU ELF file (V2 to V6), a cubin or a PTX text. It
+//! tells its [`Target`], its [`Section`]s and its [`Kernel`]s, and a kernel tells
+//! its registers, spills, memory, arguments and [`Occupancy`] in the same terms
+//! for both vendors. A [`Gpu`] tells which of a container's images it would load.
+//!
+//! ```
+//! use gpu_code_object::CodeObject;
+//!
+//! let data = b"
+//!     .version 8.0
+//!     .target sm_90a
+//!     .address_size 64
+//!     .visible .entry fill(.param .u64 out, .param .f32 value) .maxntid 256 { ret; }
+//! ";
+//! let object = CodeObject::parse(data)?;
+//! assert_eq!(object.target().to_string(), "sm_90a");
+//!
+//! let kernel = &object.kernels()?[0];
+//! assert_eq!(kernel.name, "fill");
+//! assert_eq!(kernel.max_threads, Some(256));
+//! assert_eq!(kernel.args()?[1].offset, 8);
+//! // PTX has not been through register allocation. Unknown is never zero.
+//! assert_eq!(kernel.registers, None);
+//! # Ok::<(), gpu_code_object::Error>(())
+//! ```
+//!
+//! Everything borrows from the input, which may be unaligned and may be hostile:
+//! damage gives an [`Error`] and never a panic, and time and memory stay in
+//! proportion to the input's length. Finding code objects inside bundles, fatbins
+//! and host files is left to the caller.
+
+#![forbid(unsafe_code)]
+#![deny(missing_docs)]
+
+mod amdgpu;
+mod code_object;
+mod cubin;
+mod elf;
+mod error;
+mod format;
+mod gpu;
+mod kernel;
+mod name;
+mod occupancy;
+mod ptx;
+mod section;
+mod target;
+
+pub use crate::code_object::CodeObject;
+pub use crate::error::{Error, Result};
+pub use crate::format::{Format, Version};
+pub use crate::gpu::{Candidate, Choice, Doubt, Form, Gpu, Lookup, Mismatch, ParseGpuError};
+pub use crate::kernel::{AmdgpuDetail, Arg, CubinDetail, Detail, Function, Kernel};
+pub use crate::name::stable_name;
+pub use crate::occupancy::{Launch, Limiter, Occupancy};
+pub use crate::section::{Role, Section};
+pub use crate::target::{ParseTargetError, Target, Vendor};

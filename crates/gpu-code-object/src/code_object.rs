@@ -1,0 +1,163 @@
+//! The common view over the three formats.
+
+use std::fmt;
+
+use crate::elf::Elf;
+use crate::ptx::Ptx;
+use crate::{Error, Format, Function, Kernel, Result, Section, Target, Version};
+use crate::{amdgpu, cubin, section};
+
+/// GPU code for one target: an AMDGPU ELF file, a cubin or a PTX text.
+#[derive(Clone)]
+pub struct CodeObject<'data> {
+    file: File<'data>,
+    target: Target,
+    version: Option<Version>,
+}
+
+#[derive(Clone)]
+enum File<'data> {
+    Amdgpu(Elf<'data>),
+    Cubin(Elf<'data>),
+    Ptx(Ptx<'data>),
+}
+
+impl<'data> CodeObject<'data> {
+    /// Reads the headers of a code object. `data` need not be aligned, and may
+    /// end in the padding that a fatbin adds.
+    pub fn parse(data: &'data [u8]) -> Result<Self> {
+        let (file, (target, version)) = match Format::detect(data).ok_or(Error::UnknownFormat)? {
+            Format::Amdgpu => {
+                let elf = Elf::parse(data)?;
+                (File::Amdgpu(elf), amdgpu::identify(&elf)?)
+            }
+            Format::Cubin => {
+                let elf = Elf::parse(data)?;
+                (File::Cubin(elf), cubin::identify(&elf)?)
+            }
+            Format::Ptx => {
+                let ptx = Ptx::new(data);
+                (File::Ptx(ptx), ptx.identify()?)
+            }
+        };
+        Ok(CodeObject {
+            file,
+            target,
+            version,
+        })
+    }
+
+    /// Which of the formats this is.
+    pub fn format(&self) -> Format {
+        match self.file {
+            File::Amdgpu(_) => Format::Amdgpu,
+            File::Cubin(_) => Format::Cubin,
+            File::Ptx(_) => Format::Ptx,
+        }
+    }
+
+    /// The target that the code object names for itself.
+    ///
+    /// PTX names an `sm_` target too. An AMD processor newer than this crate
+    /// takes its name from the metadata or, failing that, is
+    /// `gfx-unknown-0xNN` after its number in the ELF header.
+    pub fn target(&self) -> &Target {
+        &self.target
+    }
+
+    /// The version of the format or of the toolkit, if recorded.
+    pub fn version(&self) -> Option<Version> {
+        self.version
+    }
+
+    /// Whether this is machine code that must be linked before it can be loaded.
+    pub fn is_relocatable(&self) -> bool {
+        match &self.file {
+            File::Amdgpu(elf) | File::Cubin(elf) => elf.is_relocatable(),
+            File::Ptx(_) => false,
+        }
+    }
+
+    /// The length without a fatbin's padding: what cuobjdump would extract.
+    /// AMD's containers do not pad, so there it is the length of the input.
+    #[expect(clippy::len_without_is_empty, reason = "there is always a header")]
+    pub fn len(&self) -> usize {
+        match &self.file {
+            File::Amdgpu(elf) => elf.data.len(),
+            File::Cubin(elf) => elf.extent().unwrap_or(elf.data.len()),
+            File::Ptx(ptx) => ptx.text().len(),
+        }
+    }
+
+    /// Whether a container that files this code object under `label` is wrong.
+    ///
+    /// It is if the processor differs, or if the label admits GPUs that the code
+    /// does not. A label that is merely narrower (`gfx908:xnack-` on code for any
+    /// xnack setting) is harmless, and so is one that says what the file cannot:
+    /// "any" before code object V4, or the `f` of `sm_100f` in a cubin.
+    pub fn contradicts(&self, label: &Target) -> bool {
+        let can_say_any = !matches!(self.version, Some(Version::CodeObject(..4)));
+        let records_family = self.format() == Format::Ptx;
+        !self.target.allows_label(label, can_say_any, records_family)
+    }
+
+    /// The kernels, in the order that the vendor's tools list them.
+    ///
+    /// This reads metadata and symbol tables, but no instructions or debug
+    /// information, so it touches few pages of a mapped file.
+    pub fn kernels(&self) -> Result<Vec<Kernel<'data>>> {
+        match &self.file {
+            File::Amdgpu(elf) => amdgpu::kernels(elf, &self.target),
+            File::Cubin(elf) => cubin::kernels(elf),
+            File::Ptx(ptx) => ptx.kernels(),
+        }
+    }
+
+    /// The device functions that have code of their own.
+    ///
+    /// That leaves out those that were inlined, and those that NVIDIA's compiler
+    /// copied into each caller's section.
+    pub fn functions(&self) -> Result<Vec<Function<'data>>> {
+        match &self.file {
+            File::Amdgpu(elf) => amdgpu::functions(elf),
+            File::Cubin(elf) => cubin::functions(elf),
+            File::Ptx(ptx) => ptx.functions(),
+        }
+    }
+
+    /// Where the bytes go. No size is zero, and the sizes add up to exactly the
+    /// length of the input, padding included.
+    pub fn sections(&self) -> Result<Vec<Section<'data>>> {
+        match &self.file {
+            File::Amdgpu(elf) | File::Cubin(elf) => section::partition(elf),
+            File::Ptx(ptx) => ptx.sections(),
+        }
+    }
+
+    /// Looks for damage: a section or table outside the file, metadata that does
+    /// not decode, a kernel without its descriptor or code.
+    ///
+    /// Code objects have no checksum, so damage to instructions goes unnoticed.
+    pub fn validate(&self) -> Result<()> {
+        if let File::Amdgpu(elf) | File::Cubin(elf) = &self.file {
+            elf.validate()?;
+        }
+        let kernels = match &self.file {
+            File::Amdgpu(elf) => amdgpu::complete_kernels(elf, &self.target)?,
+            File::Cubin(_) | File::Ptx(_) => self.kernels()?,
+        };
+        kernels
+            .iter()
+            .try_for_each(|kernel| kernel.args().map(drop))
+    }
+}
+
+impl fmt::Debug for CodeObject<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CodeObject")
+            .field("format", &self.format())
+            .field("target", &self.target)
+            .field("version", &self.version)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,259 @@
+//! A particular GPU, as opposed to the [`Target`]s of the code that it can run.
+
+mod choice;
+mod products;
+
+use std::fmt;
+use std::str::FromStr;
+
+pub use self::choice::{Candidate, Choice, Doubt, Form, Lookup, Mismatch};
+use crate::amdgpu::processor;
+use crate::target::{Features, Kind, Suffix};
+use crate::{Target, Vendor};
+
+const KNOWN_SMS: &[u32] = &[
+    20, 21, 30, 32, 35, 37, 50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 88, 89, 90, 100, 101,
+    103, 107, 110, 120, 121,
+];
+/// The rules for NVIDIA go by number, so they also serve generations yet to come.
+const FUTURE_SMS: std::ops::Range<u32> = 130..200;
+
+/// A GPU as its runtime sees it: one processor, with every feature on or off.
+///
+/// It parses from a processor (`gfx908`, `gfx908:sramecc+:xnack-`, `sm_75`), a
+/// compute capability (`7.5`) or a product name (`MI100`, `Radeon VII`,
+/// `NVIDIA GeForce RTX 2080 Ti`, `mi250x:xnack+`), in any letter case.
+///
+/// ```
+/// let gpu: gpu_code_object::Gpu = "Instinct MI100".parse()?;
+/// assert_eq!(gpu.to_string(), "gfx908:sramecc+:xnack-");
+/// assert_eq!(gpu.assumed_features(), ["sramecc+", "xnack-"]);
+/// # Ok::<(), gpu_code_object::ParseGpuError>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Gpu {
+    target: Target,
+    product: Option<&'static str>,
+    /// The features that were not stated.
+    assumed: Features,
+}
+
+impl Gpu {
+    /// The GPU that Linux's KFD driver describes with this `gfx_target_version`,
+    /// such as 90010 for gfx90a. `None` for 0, which is a CPU.
+    pub fn from_kfd_version(version: u32) -> Option<Gpu> {
+        let (major, minor, stepping) = (version / 10_000, version / 100 % 100, version % 100);
+        if major == 0 || minor > 0xf || stepping > 0xf {
+            return None;
+        }
+        let name = format!("gfx{major}{minor:x}{stepping:x}");
+        Gpu::amd(&name, Features::default(), None).ok()
+    }
+
+    /// Fills in the usual settings. Fails with a stated feature that it lacks.
+    fn amd(
+        name: &str,
+        stated: Features,
+        product: Option<&'static str>,
+    ) -> Result<Gpu, &'static str> {
+        let known = processor::by_name(name);
+        let has_sramecc = known.is_some_and(|known| known.has_sramecc());
+        let has_xnack = known.is_some_and(|known| known.has_xnack());
+        if stated.sramecc.is_some() && !has_sramecc {
+            return Err("sramecc");
+        }
+        if stated.xnack.is_some() && !has_xnack && !processor::ignores_xnack(name) {
+            return Err("xnack");
+        }
+        // The one consumer card among the processors that have ECC runs without it.
+        let usual_sramecc = product != Some("Radeon VII");
+        let assumed = Features {
+            sramecc: (has_sramecc && stated.sramecc.is_none()).then_some(usual_sramecc),
+            xnack: (has_xnack && stated.xnack.is_none()).then_some(false),
+        };
+        let features = Features {
+            sramecc: stated.sramecc.or(assumed.sramecc),
+            xnack: stated.xnack.or(assumed.xnack),
+        };
+        Ok(Gpu {
+            target: Target::amdgpu(name.to_owned(), features),
+            product,
+            assumed,
+        })
+    }
+
+    /// The processor with all of its settings: `gfx908:sramecc+:xnack-`, `sm_75`.
+    pub fn target(&self) -> &Target {
+        &self.target
+    }
+
+    /// Who makes it.
+    pub fn vendor(&self) -> Vendor {
+        self.target.vendor()
+    }
+
+    /// The product's usual name, if it was parsed from one.
+    pub fn product(&self) -> Option<&'static str> {
+        self.product
+    }
+
+    /// The features that were left out and took their usual setting, such as
+    /// `xnack-`.
+    pub fn assumed_features(&self) -> Vec<&'static str> {
+        let sramecc = self
+            .assumed
+            .sramecc
+            .map(|on| if on { "sramecc+" } else { "sramecc-" });
+        let xnack = self
+            .assumed
+            .xnack
+            .map(|on| if on { "xnack+" } else { "xnack-" });
+        sramecc.into_iter().chain(xnack).collect()
+    }
+
+    /// This GPU under every other setting of its assumed features, those that
+    /// differ in one feature first.
+    pub fn alternatives(&self) -> Vec<Gpu> {
+        let Kind::Amdgpu(features) = self.target.kind else {
+            return Vec::new();
+        };
+        let flipped = |assumed: Option<bool>| assumed.map(|on| Some(!on));
+        let (sramecc, xnack) = (flipped(self.assumed.sramecc), flipped(self.assumed.xnack));
+        let settings = [
+            Some(features.sramecc).zip(xnack),
+            sramecc.zip(Some(features.xnack)),
+            sramecc.zip(xnack),
+        ];
+        let alternatives = settings.into_iter().flatten().map(|(sramecc, xnack)| Gpu {
+            target: Target::amdgpu(
+                self.target.processor().to_owned(),
+                Features { sramecc, xnack },
+            ),
+            product: self.product,
+            assumed: Features::default(),
+        });
+        alternatives.collect()
+    }
+
+    /// The option that makes hipcc or nvcc produce machine code for this GPU.
+    pub fn compiler_flag(&self) -> String {
+        match self.target.kind {
+            Kind::Nvidia { sm, .. } => format!("-gencode arch=compute_{sm},code=sm_{sm}"),
+            _ => format!("--offload-arch={}", self.target.processor()),
+        }
+    }
+}
+
+/// The SM in `sm_90a`, `compute_90`, `sm90`, `90` or `9.0`.
+fn parse_sm(name: &str) -> Option<u32> {
+    let number = name.trim_start_matches("sm").trim_start_matches("compute");
+    let number = number.trim_start_matches(['_', ' ', '-']);
+    let number = number.strip_suffix(['a', 'f']).unwrap_or(number);
+    let sm = match number.split_once('.') {
+        Some((major, minor)) if minor.len() == 1 => format!("{major}{minor}").parse(),
+        _ => number.parse(),
+    };
+    sm.ok()
+        .filter(|sm| KNOWN_SMS.contains(sm) || FUTURE_SMS.contains(sm))
+}
+
+fn amd_processors() -> impl Iterator<Item = &'static str> {
+    let processors = processor::ALL.iter().filter(|known| !known.is_generic());
+    processors.map(|known| known.name)
+}
+
+fn nearest_names(name: &str) -> Vec<String> {
+    let sms = KNOWN_SMS.iter().map(|sm| format!("sm_{sm}"));
+    if name.starts_with(|c: char| c.is_ascii_digit()) && name.contains('.') {
+        return products::nearest(&format!("sm{name}"), sms);
+    }
+    let others = products::all()
+        .map(|(product, _)| product)
+        .chain(amd_processors());
+    products::nearest(name, others.map(String::from).chain(sms))
+}
+
+impl FromStr for Gpu {
+    type Err = ParseGpuError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let lowercase = text.to_ascii_lowercase();
+        let name = lowercase.split(':').next().unwrap_or_default().trim();
+        let stated = Features::parse(&lowercase).ok_or_else(|| ParseGpuError::BadFeatures {
+            text: text.to_owned(),
+        })?;
+        let (product, processor) = match products::find(name) {
+            Some((product, processor)) => (Some(product), processor),
+            None => (None, name),
+        };
+        let lacks = |feature| ParseGpuError::NoSuchFeature {
+            processor: processor.to_owned(),
+            feature,
+        };
+        if let Some(sm) = parse_sm(processor) {
+            if let Some((feature, _)) = stated.named().iter().find(|(_, on)| on.is_some()) {
+                return Err(lacks(feature));
+            }
+            return Ok(Gpu {
+                target: Target::nvidia(sm, Suffix::None),
+                product,
+                assumed: Features::default(),
+            });
+        }
+        if amd_processors().any(|known| known == processor) {
+            return Gpu::amd(processor, stated, product).map_err(lacks);
+        }
+        // A generic processor is no GPU, but its members are.
+        let members = processor::ALL
+            .iter()
+            .filter(|known| known.generic == Some(name));
+        let members: Vec<_> = members.map(|known| known.name.to_owned()).collect();
+        Err(ParseGpuError::Unknown {
+            name: text.trim().to_owned(),
+            nearest: if members.is_empty() {
+                nearest_names(name)
+            } else {
+                members
+            },
+        })
+    }
+}
+
+/// Prints the [target](Gpu::target).
+impl fmt::Display for Gpu {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.target.fmt(f)
+    }
+}
+
+/// Text that does not name a [`Gpu`].
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum ParseGpuError {
+    /// No processor or product has this name.
+    #[error("unknown GPU {name:?}; nearest known: {}", .nearest.join(", "))]
+    Unknown {
+        /// The name as it was given.
+        name: String,
+        /// The known names that are most like it.
+        nearest: Vec<String>,
+    },
+
+    /// What follows the name is not a list of features.
+    #[error(
+        "bad features in {text:?}: give each of sramecc and xnack at most once, as in gfx908:sramecc+:xnack-"
+    )]
+    BadFeatures {
+        /// The text as it was given.
+        text: String,
+    },
+
+    /// A feature was stated that the processor does not have.
+    #[error("{processor} has no {feature} setting")]
+    NoSuchFeature {
+        /// The processor.
+        processor: String,
+        /// The feature.
+        feature: &'static str,
+    },
+}

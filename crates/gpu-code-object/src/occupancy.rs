@@ -1,0 +1,90 @@
+//! The question that both vendors' occupancy models answer, and their answer.
+
+use std::fmt;
+
+/// What is decided at launch and so is not in the file.
+///
+/// The default launch has no dynamic shared memory and the block size that suits
+/// the kernel best, as clang's resource remarks and
+/// `cudaOccupancyMaxPotentialBlockSize` assume.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Launch {
+    /// Threads per block (workgroup).
+    pub block_size: Option<u32>,
+    /// Bytes of dynamic shared memory (LDS) per block.
+    pub dynamic_shared: u32,
+}
+
+impl Launch {
+    /// A launch with this block size, or the best one, and this much dynamic
+    /// shared memory.
+    pub fn new(block_size: Option<u32>, dynamic_shared: u32) -> Self {
+        Launch {
+            block_size,
+            dynamic_shared,
+        }
+    }
+}
+
+/// How full a kernel can keep the hardware.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Occupancy {
+    /// Waves per SIMD (AMD) or warps per SM (NVIDIA); 0 if the launch would fail.
+    pub waves: u32,
+    /// The most that the hardware holds.
+    pub max_waves: u32,
+    /// The block size that was given or assumed.
+    pub block_size: u32,
+    /// What keeps `waves` below `max_waves`.
+    pub limiter: Option<Limiter>,
+}
+
+impl Occupancy {
+    /// The lowest of several limits on the number of waves; the first on a tie.
+    pub(crate) fn lowest(max_waves: u32, block_size: u32, limits: &[(u32, Limiter)]) -> Self {
+        let mut occupancy = Occupancy {
+            waves: max_waves,
+            max_waves,
+            block_size,
+            limiter: None,
+        };
+        for &(waves, limiter) in limits {
+            if waves < occupancy.waves {
+                occupancy.waves = waves;
+                occupancy.limiter = Some(limiter);
+            }
+        }
+        occupancy
+    }
+}
+
+/// The resource that runs out first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Limiter {
+    /// Vector registers.
+    Registers,
+    /// Scalar registers.
+    ScalarRegisters,
+    /// Shared memory (LDS).
+    SharedMemory,
+    /// Named barriers.
+    Barriers,
+    /// Blocks of this size do not fill the hardware, or the kernel forbids them.
+    BlockSize,
+}
+
+/// Prints the variant's name as lower-case words.
+impl fmt::Display for Limiter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Limiter::Registers => "registers",
+            Limiter::ScalarRegisters => "scalar registers",
+            Limiter::SharedMemory => "shared memory",
+            Limiter::Barriers => "barriers",
+            Limiter::BlockSize => "block size",
+        })
+    }
+}
