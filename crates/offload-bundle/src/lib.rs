@@ -1,0 +1,62 @@
+//! Read and write the containers that GPU code ships in.
+//!
+//! | Container | Read | Write |
+//! |---|---|---|
+//! | clang's binary bundle | [`binary::parse`] | [`binary::write`] |
+//! | clang's text bundle | [`text::parse`] | [`text::write`] |
+//! | one section per entry in an ELF or COFF object | [`host::Object::entries`] | [`host::Object::with_entries`] |
+//! | compressed bundle (`CCOB`) | [`compressed::Compressed`] | [`compressed::compress`] |
+//! | NVIDIA fatbin | [`fatbin::Fatbin`] | [`fatbin::Fatbin::retain`] |
+//! | LLVM offload binary | [`offload_binary::OffloadBinary`] | |
+//! | `ar` archive | [`archive::members`] | [`archive::write`] |
+//!
+//! The crate opens no files. Readers borrow their input and touch only its headers. Writers
+//! return a [`Plan`], which refers to the payloads instead of copying them. Entries are an ordered
+//! list and never a map, so a bundle that holds one target twice reads as it is.
+//!
+//! ```
+//! use offload_bundle::{EntryId, Limits, binary};
+//! use std::num::NonZeroU32;
+//!
+//! let code = b"a code object";
+//! let entries = [
+//!     ("host-x86_64-unknown-linux-gnu-", &[][..]),
+//!     ("hipv4-amdgcn-amd-amdhsa--gfx906", &code[..]),
+//! ];
+//! let file = binary::write(&entries, NonZeroU32::MIN).to_vec();
+//!
+//! // Old spellings, and requests that are more specific than the entry, match too.
+//! let request: EntryId = "hip-amdgcn-amd-amdhsa-gfx906:xnack-".parse()?;
+//! let bundle = binary::parse(&file, &Limits::default())?;
+//! let entry = bundle.entries().iter().find(|entry| entry.id.serves(&request)).unwrap();
+//! assert_eq!(&file[entry.range()], code);
+//! # Ok::<(), offload_bundle::Error>(())
+//! ```
+
+#![forbid(unsafe_code)]
+#![deny(missing_docs)]
+
+pub mod archive;
+pub mod binary;
+mod bundle;
+mod bytes;
+pub mod compressed;
+mod error;
+pub mod fatbin;
+mod format;
+pub mod host;
+mod id;
+mod limits;
+pub mod offload_binary;
+mod plan;
+pub mod text;
+
+pub use bundle::{Bundle, Entry};
+pub use error::{Error, Result};
+pub use format::{Format, Method};
+pub use id::{Dialect, EntryId, find_conflict};
+pub use limits::Limits;
+pub use plan::{Plan, Segment};
+
+/// Starts a binary bundle, a text bundle's markers and the name of an entry's section.
+const MAGIC: &str = "__CLANG_OFFLOAD_BUNDLE__";

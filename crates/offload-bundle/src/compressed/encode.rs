@@ -1,0 +1,203 @@
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::sync::mpsc;
+use std::thread;
+
+use zstd_safe::zstd_sys::ZSTD_EndDirective::{ZSTD_e_continue, ZSTD_e_end};
+use zstd_safe::{CCtx, CParameter, InBuffer, OutBuffer};
+
+use super::{Header, MAGIC, header_len, truncated_md5};
+use crate::{Error, Method, Result};
+
+const DEFAULT_LEVEL: i32 = 3;
+const CHUNK_LEN: u64 = 256 << 10;
+/// From this size on, matches lie too far apart for zstd's ordinary search, and threads pay.
+const LARGE: u64 = 8 << 20;
+/// The window has to reach from one GPU's code to the next one's: 128 MiB, as in LLVM.
+const WINDOW_LOG: u32 = 27;
+
+/// How to compress.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Options {
+    /// zstd's level. The default, 3, is tuned for GPU code; 0 means the default.
+    pub level: i32,
+    /// The header version, 2 or 3. The default is 2 if the sizes are sure to fit, since ROCm 6
+    /// reads no later one.
+    pub version: Option<u16>,
+    /// How many threads a large bundle may use. The output does not depend on it.
+    pub threads: usize,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Options {
+            level: DEFAULT_LEVEL,
+            version: None,
+            threads: 1,
+        }
+    }
+}
+
+/// Writes the `size` bytes of `plain` to `out` as a compressed bundle, with a frame checksum.
+pub fn compress(
+    plain: impl Read + Send,
+    size: u64,
+    options: &Options,
+    mut out: impl Write + Seek,
+) -> Result<Header> {
+    let fits = |size: u64| u32::try_from(size).is_ok();
+    let too_large = || {
+        let advice = "a version 2 compressed bundle holds at most 4 GiB; use version 3";
+        Error::Unsupported(format!("the bundle has {size} bytes, but {advice}"))
+    };
+    let version = match options.version {
+        // Data that does not compress grows a little.
+        None if fits(size.saturating_add(size / 128 + 1024)) => 2,
+        None | Some(3) => 3,
+        Some(2) if fits(size) => 2,
+        Some(2) => return Err(too_large()),
+        Some(other) => return Err(Error::Unsupported(format!("cannot write version {other}"))),
+    };
+    let start = out.stream_position()?;
+    out.write_all(&[0; 32][..header_len(version) as usize])?;
+    let mut encoder = Encoder::new(size, options, &mut out)?;
+    let hash = if size >= LARGE && options.threads > 1 {
+        encode_while_hashing(plain, size, &mut encoder)?
+    } else {
+        read_and_hash(plain, size, |chunk| {
+            encoder.push(&chunk, false).map(|()| chunk)
+        })?
+    };
+    encoder.push(&[], true)?;
+
+    let total_size = out.stream_position()? - start;
+    if version == 2 && !fits(total_size) {
+        return Err(too_large());
+    }
+    let size_len = if version == 2 { 4 } else { 8 };
+    let zstd = 1u16;
+    let fields: [&[u8]; 6] = [
+        MAGIC,
+        &version.to_le_bytes(),
+        &zstd.to_le_bytes(),
+        &total_size.to_le_bytes()[..size_len],
+        &size.to_le_bytes()[..size_len],
+        &hash.to_le_bytes(),
+    ];
+    out.seek(SeekFrom::Start(start))?;
+    out.write_all(&fields.concat())?;
+    out.seek(SeekFrom::Start(start + total_size))?;
+    Ok(Header {
+        version,
+        method: Method::Zstd,
+        total_size,
+        plain_size: size,
+        hash,
+    })
+}
+
+/// Hands each chunk to `take`, which returns a buffer for the next one.
+fn read_and_hash(
+    mut plain: impl Read,
+    size: u64,
+    mut take: impl FnMut(Vec<u8>) -> io::Result<Vec<u8>>,
+) -> io::Result<u64> {
+    let mut hasher = fast_md5::Md5::new();
+    let mut chunk = Vec::new();
+    for done in (0..size).step_by(CHUNK_LEN as usize) {
+        chunk.resize(CHUNK_LEN.min(size - done) as usize, 0);
+        plain.read_exact(&mut chunk)?;
+        hasher.update(&chunk);
+        chunk = take(chunk)?;
+    }
+    Ok(truncated_md5(hasher))
+}
+
+/// MD5 takes nearly as long as zstd, so it gets a thread of its own.
+fn encode_while_hashing(
+    plain: impl Read + Send,
+    size: u64,
+    encoder: &mut Encoder<impl Write>,
+) -> io::Result<u64> {
+    thread::scope(|scope| {
+        let (send_full, full) = mpsc::sync_channel::<Vec<u8>>(16);
+        let (send_spent, spent) = mpsc::channel();
+        let hashing = thread::Builder::new().spawn_scoped(scope, move || {
+            read_and_hash(plain, size, |chunk| {
+                send_full.send(chunk).map_err(io::Error::other)?;
+                Ok(spent.try_recv().unwrap_or_default())
+            })
+        })?;
+        for chunk in full {
+            encoder.push(&chunk, false)?;
+            // The reader is gone once it has sent its last chunk.
+            let _ = send_spent.send(chunk);
+        }
+        hashing
+            .join()
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
+
+struct Encoder<W> {
+    context: CCtx<'static>,
+    buffer: Vec<u8>,
+    out: W,
+}
+
+fn zstd_error(code: zstd_safe::ErrorCode) -> io::Error {
+    io::Error::other(format!("zstd: {}", zstd_safe::get_error_name(code)))
+}
+
+impl<W: Write> Encoder<W> {
+    fn new(size: u64, options: &Options, out: W) -> io::Result<Self> {
+        let mut context = CCtx::create();
+        context
+            .set_pledged_src_size(Some(size))
+            .map_err(zstd_error)?;
+        for parameter in parameters(size, options) {
+            context.set_parameter(parameter).map_err(zstd_error)?;
+        }
+        Ok(Encoder {
+            context,
+            buffer: Vec::with_capacity(CCtx::out_size()),
+            out,
+        })
+    }
+
+    fn push(&mut self, chunk: &[u8], is_last: bool) -> io::Result<()> {
+        let directive = if is_last { ZSTD_e_end } else { ZSTD_e_continue };
+        let mut input = InBuffer::around(chunk);
+        loop {
+            self.buffer.clear();
+            let mut output = OutBuffer::around(&mut self.buffer);
+            let pending = self
+                .context
+                .compress_stream2(&mut output, &mut input, directive);
+            let pending = pending.map_err(zstd_error)?;
+            self.out.write_all(&self.buffer)?;
+            if input.pos() == chunk.len() && (!is_last || pending == 0) {
+                return Ok(());
+            }
+        }
+    }
+}
+
+/// LLVM's parameters, except at the default level, where these are faster at the same size.
+fn parameters(size: u64, options: &Options) -> Vec<CParameter> {
+    use CParameter::*;
+    let mut parameters = vec![ChecksumFlag(true), WindowLog(WINDOW_LOG)];
+    match options.level {
+        0 | DEFAULT_LEVEL if size < LARGE => parameters.push(CompressionLevel(DEFAULT_LEVEL)),
+        0 | DEFAULT_LEVEL => parameters.extend([
+            CompressionLevel(1),
+            EnableLongDistanceMatching(true),
+            MinMatch(5),
+            HashLog(17),
+            LdmHashRateLog(8),
+            LdmHashLog(19),
+        ]),
+        level => parameters.extend([CompressionLevel(level), EnableLongDistanceMatching(true)]),
+    }
+    parameters
+}

@@ -1,0 +1,259 @@
+use std::ops::Range;
+
+use byteorder::{ByteOrder, LE};
+
+use crate::bytes::{check_range, slice};
+use crate::{Error, Limits, Method, Result};
+
+const FIXED_LEN: u64 = 64;
+/// Fields of an entry's header.
+const VERSION: usize = 0x02;
+const HEADER_SIZE: usize = 0x04;
+const STORED_SIZE: usize = 0x08;
+const COMPRESSED_SIZE: usize = 0x10;
+const EXTRAS: usize = 0x14;
+const SM: usize = 0x1c;
+const IDENTIFIER: usize = 0x20;
+const FLAGS: usize = 0x28;
+const PLAIN_SIZE: usize = 0x38;
+
+const GROUP: u16 = 0x100;
+const LZ4: u64 = 0x2000;
+const ZSTD: u64 = 0x8000;
+const SCRAMBLED: u64 = 0x1_0000;
+const ARCH_SPECIFIC: u64 = 0x10_0000;
+const FAMILY_SPECIFIC: u64 = 0x20_0000;
+/// An LZ4 block cannot expand by more than this factor.
+const LZ4_MAX_RATIO: u64 = 255;
+
+fn u32_at(header: &[u8], at: usize) -> u64 {
+    LE::read_u32(&header[at..]).into()
+}
+
+/// What an image holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Kind {
+    /// PTX text, followed by NULs.
+    Ptx,
+    /// An ELF file of machine code, followed by padding.
+    Cubin,
+    /// Input for link-time optimisation, which is scrambled and cannot be decoded.
+    LtoIr,
+    /// Anything else, such as Tile IR.
+    Other,
+}
+
+/// The code for one architecture.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Image<'data> {
+    /// What it holds.
+    pub kind: Kind,
+    /// The SM number: 75, 90, 120.
+    pub sm: u32,
+    /// `a` for one architecture only, `f` for one family.
+    pub suffix: Option<char>,
+    /// Where it is in its entry's [`payload`](Entry::payload).
+    pub range: Range<usize>,
+    header: &'data [u8],
+}
+
+impl<'data> Image<'data> {
+    fn new(header: &'data [u8], range: Range<usize>) -> Self {
+        let flags = LE::read_u64(&header[FLAGS..]);
+        let suffixes = [(ARCH_SPECIFIC, 'a'), (FAMILY_SPECIFIC, 'f')];
+        Image {
+            kind: match LE::read_u16(header) {
+                1 => Kind::Ptx,
+                2 => Kind::Cubin,
+                8 => Kind::LtoIr,
+                _ => Kind::Other,
+            },
+            sm: LE::read_u32(&header[SM..]),
+            suffix: suffixes
+                .into_iter()
+                .find(|(flag, _)| flags & flag != 0)
+                .map(|pair| pair.1),
+            range,
+            header,
+        }
+    }
+}
+
+/// One stored payload: a single image, or a group of them that was compressed together.
+#[derive(Clone, Debug)]
+pub struct Entry<'data> {
+    stored: &'data [u8],
+    /// The payload as stored, without the padding after a compressed one.
+    stream: &'data [u8],
+    method: Option<Method>,
+    is_scrambled: bool,
+    plain_size: u64,
+    images: Vec<Image<'data>>,
+}
+
+impl<'data> Entry<'data> {
+    pub(super) fn parse(fatbin: &'data [u8], at: u64, limits: &Limits) -> Result<Self> {
+        let fixed = slice(fatbin, "a fatbin entry's header", at, FIXED_LEN)?;
+        let header_size = u32_at(fixed, HEADER_SIZE);
+        if LE::read_u16(&fixed[VERSION..]) != 0x0101 || header_size < FIXED_LEN {
+            return Err(Error::malformed(at, "not a fatbin entry"));
+        }
+        let stored_size = header_size.saturating_add(LE::read_u64(&fixed[STORED_SIZE..]));
+        let stored = slice(fatbin, "a fatbin entry", at, stored_size)?;
+        let (header, mut stream) = stored.split_at(header_size as usize);
+
+        let flags = LE::read_u64(&fixed[FLAGS..]);
+        let methods = [(ZSTD, Method::Zstd), (LZ4, Method::Lz4)];
+        let method = methods
+            .into_iter()
+            .find(|(flag, _)| flags & flag != 0)
+            .map(|pair| pair.1);
+        let mut plain_size = stream.len() as u64;
+        if method.is_some() {
+            plain_size = LE::read_u64(&fixed[PLAIN_SIZE..]);
+            limits.check_size(plain_size)?;
+            stream = (stream.get(..u32_at(fixed, COMPRESSED_SIZE) as usize))
+                .ok_or_else(|| Error::malformed(at, "the compressed size exceeds the entry"))?;
+        }
+        let is_scrambled = flags & SCRAMBLED != 0 || LE::read_u16(fixed) == 8;
+        let images = if LE::read_u16(fixed) == GROUP {
+            group_members(header, plain_size)
+                .map_err(|error| Error::malformed(at, format!("in a group's table: {error}")))?
+        } else if is_scrambled {
+            vec![Image::new(header, 0..stream.len())]
+        } else {
+            vec![Image::new(header, 0..plain_size as usize)]
+        };
+        Ok(Entry {
+            stored,
+            stream,
+            method,
+            is_scrambled,
+            plain_size,
+            images,
+        })
+    }
+
+    /// The entry as it is in the file, header and padding included.
+    pub fn stored(&self) -> &'data [u8] {
+        self.stored
+    }
+
+    /// How the payload is compressed.
+    pub fn method(&self) -> Option<Method> {
+        self.method
+    }
+
+    /// The length that the header gives for the decompressed payload.
+    pub fn plain_size(&self) -> u64 {
+        self.plain_size
+    }
+
+    /// The images: one, except in a group.
+    pub fn images(&self) -> &[Image<'data>] {
+        &self.images
+    }
+
+    /// The payload, if it can be had without decompressing. Scrambled ones are given as stored.
+    pub fn stored_payload(&self) -> Option<&'data [u8]> {
+        let is_group = LE::read_u16(self.stored) == GROUP;
+        (self.method.is_none() || self.is_scrambled && !is_group).then_some(self.stream)
+    }
+
+    /// The payload, decompressed into `buffer` if need be. One buffer can serve many calls.
+    pub fn payload<'a>(&'a self, buffer: &'a mut Vec<u8>) -> Result<&'a [u8]> {
+        if let Some(payload) = self.stored_payload() {
+            return Ok(payload);
+        }
+        let declared = self.plain_size;
+        let wrong_size = || {
+            Error::Decompress(format!(
+                "the stream does not hold the {declared} bytes declared"
+            ))
+        };
+        let plausible = match self.method {
+            Some(Method::Lz4) => declared <= LZ4_MAX_RATIO * self.stream.len() as u64,
+            _ => declared <= zstd_safe::decompress_bound(self.stream).map_err(Error::zstd)?,
+        };
+        if !plausible {
+            return Err(wrong_size());
+        }
+        buffer.clear();
+        (buffer.try_reserve_exact(declared as usize))
+            .map_err(|_| Error::Decompress(format!("no memory for {declared} bytes")))?;
+        let size = if self.method == Some(Method::Lz4) {
+            buffer.resize(declared as usize, 0);
+            lz4_flex::block::decompress_into(self.stream, buffer)
+                .map_err(|error| Error::Decompress(error.to_string()))?
+        } else {
+            zstd_safe::decompress(buffer, self.stream).map_err(Error::zstd)?
+        };
+        if size as u64 == declared {
+            Ok(buffer)
+        } else {
+            Err(wrong_size())
+        }
+    }
+
+    /// Writes members of this group as ordinary zstd entries.
+    pub(super) fn ungroup(&self, members: &[&Image<'_>]) -> Result<Vec<u8>> {
+        let mut buffer = Vec::new();
+        let payload = self.payload(&mut buffer)?;
+        let mut entries = Vec::new();
+        for member in members {
+            let plain = &payload[member.range.clone()];
+            let mut stream = Vec::with_capacity(zstd_safe::compress_bound(plain.len()));
+            let size = zstd_safe::compress(&mut stream, plain, 12).map_err(Error::zstd)?;
+            let size =
+                u32::try_from(size).map_err(|_| Error::TooLarge(size as u64, u32::MAX.into()))?;
+            stream.resize(stream.len().next_multiple_of(8), 0);
+
+            let mut header = member.header.to_vec();
+            let flags = LE::read_u64(&header[FLAGS..]) & !LZ4 | ZSTD;
+            LE::write_u32(&mut header[HEADER_SIZE..], member.header.len() as u32);
+            LE::write_u64(&mut header[STORED_SIZE..], stream.len() as u64);
+            LE::write_u32(&mut header[COMPRESSED_SIZE..], size);
+            LE::write_u64(&mut header[FLAGS..], flags);
+            LE::write_u64(&mut header[PLAIN_SIZE..], plain.len() as u64);
+            entries.extend(header.into_iter().chain(stream));
+        }
+        Ok(entries)
+    }
+}
+
+/// A group's header holds one ordinary header per member, whose size field is reused as an offset.
+fn group_members(group: &[u8], plain_size: u64) -> Result<Vec<Image<'_>>> {
+    let table_at = u32_at(group, EXTRAS);
+    let counts = slice(group, "the member count", table_at, 8)?;
+    let table = slice(group, "the member table", table_at, u32_at(counts, 4))?;
+    let mut members = Vec::new();
+    let mut at = counts.len() as u64;
+    for _ in 0..u32_at(counts, 0) {
+        let fixed = slice(table, "a member's header", at, FIXED_LEN)?;
+        // The header's length is not stored: it ends with the last string that it points to.
+        let string_end = |pair: &[u8]| u32_at(pair, 0) + u32_at(pair, 4) + 1;
+        let mut len = FIXED_LEN.max(string_end(&fixed[IDENTIFIER..]));
+        if let extras @ 1.. = u32_at(fixed, EXTRAS) {
+            len = len.max(string_end(slice(
+                table,
+                "a member's options",
+                at + extras,
+                8,
+            )?));
+        }
+        let header = slice(table, "a member's header", at, len.next_multiple_of(8))?;
+        let (offset, size) = (
+            u32_at(fixed, HEADER_SIZE),
+            LE::read_u64(&fixed[STORED_SIZE..]),
+        );
+        check_range("a member", offset, size, plain_size)?;
+        members.push(Image::new(
+            header,
+            offset as usize..(offset + size) as usize,
+        ));
+        at += header.len() as u64;
+    }
+    Ok(members)
+}

@@ -1,0 +1,85 @@
+//! NVIDIA fatbins: a short header, then entries that each hold a cubin, PTX or other code.
+
+mod entry;
+
+use byteorder::{ByteOrder, LE};
+use memchr::memmem;
+
+use crate::bytes::slice;
+use crate::{Error, Limits, Plan, Result};
+pub use entry::{Entry, Image, Kind};
+
+/// The magic number, version 1 and the header's length.
+pub(crate) const SIGNATURE: [u8; 8] = [0x50, 0xed, 0x55, 0xba, 1, 0, 16, 0];
+const HEADER_LEN: u64 = 16;
+
+/// A fatbin whose entry headers have been read.
+#[derive(Clone, Debug)]
+pub struct Fatbin<'data> {
+    entries: Vec<Entry<'data>>,
+    size: u64,
+}
+
+impl<'data> Fatbin<'data> {
+    /// Reads the fatbin at the start of `data`. More may follow it: see [`size`](Self::size).
+    ///
+    /// The entries must fill the stated size exactly, which makes this a reliable test of a
+    /// [`candidates`](Self::candidates) hit.
+    pub fn parse(data: &'data [u8], limits: &Limits) -> Result<Self> {
+        let header = slice(data, "the fatbin header", 0, HEADER_LEN)?;
+        if !header.starts_with(&SIGNATURE) {
+            return Err(Error::malformed(0, "not a version 1 fatbin"));
+        }
+        let body = slice(data, "the fatbin", HEADER_LEN, LE::read_u64(&header[8..]))?;
+        let data = &data[..header.len() + body.len()];
+        let (mut entries, mut images) = (Vec::new(), 0);
+        let mut at = HEADER_LEN;
+        while at < data.len() as u64 {
+            let entry = Entry::parse(data, at, limits)?;
+            images += entry.images().len().max(1) as u64;
+            limits.check_entries(images)?;
+            at += entry.stored().len() as u64;
+            entries.push(entry);
+        }
+        Ok(Fatbin { entries, size: at })
+    }
+
+    /// The offsets in `data` at which a fatbin may start, for searching data sections.
+    pub fn candidates(data: &[u8]) -> impl Iterator<Item = usize> {
+        memmem::find_iter(data, &SIGNATURE)
+    }
+
+    /// The entries in stored order. There may be none.
+    pub fn entries(&self) -> &[Entry<'data>] {
+        &self.entries
+    }
+
+    /// The number of bytes from the fatbin's start to its end.
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
+    /// Plans a fatbin, no longer than this one, of the images that `keep` accepts. Images are
+    /// numbered from 0 through all entries.
+    ///
+    /// The kept members of a group become entries of their own, unless the group is shorter.
+    pub fn retain(&self, mut keep: impl FnMut(usize) -> bool) -> Result<Plan<'data>> {
+        let mut body = Plan::new();
+        let mut numbers = 0..;
+        for entry in &self.entries {
+            let mut kept: Vec<&Image<'_>> = entry.images().iter().collect();
+            kept.retain(|_| numbers.next().is_some_and(&mut keep));
+            if kept.len() == entry.images().len() {
+                body.push(entry.stored());
+            } else if !kept.is_empty() {
+                match entry.ungroup(&kept)? {
+                    members if members.len() <= entry.stored().len() => body.push(members),
+                    _ => body.push(entry.stored()),
+                }
+            }
+        }
+        let mut plan = Plan::of([SIGNATURE, body.len().to_le_bytes()].concat());
+        plan.append(body);
+        Ok(plan)
+    }
+}

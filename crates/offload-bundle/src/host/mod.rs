@@ -1,0 +1,166 @@
+//! Host files: their sections, and bundles that are stored as one section per entry.
+//!
+//! Edits never renumber a section or a symbol. Contents are copied verbatim and only headers are
+//! rewritten, so groups, relocations and unknown section types stay valid.
+
+mod coff;
+mod elf;
+mod pe;
+
+use std::ops::Range;
+
+use crate::{Entry, EntryId, Error, MAGIC, Plan, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Elf,
+    Coff,
+    Pe,
+}
+
+impl Kind {
+    pub(crate) fn detect(data: &[u8]) -> Option<Kind> {
+        if data.starts_with(b"\x7fELF") {
+            Some(Kind::Elf)
+        } else if pe::is_image(data) {
+            Some(Kind::Pe)
+        } else {
+            coff::is_object(data).then_some(Kind::Coff)
+        }
+    }
+}
+
+/// An ELF, COFF or PE file whose section table has been read.
+#[derive(Clone, Debug)]
+pub struct Object<'data> {
+    data: &'data [u8],
+    kind: Kind,
+    sections: Vec<Section<'data>>,
+}
+
+/// One section of an [`Object`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Section<'data> {
+    /// The name. In a PE file it is cut to eight bytes.
+    pub name: &'data [u8],
+    /// Where the contents are, checked to lie within the file. `None` if the file does not hold
+    /// them, as in a separate debug file.
+    pub range: Option<Range<usize>>,
+    /// Whether the section is initialised data that a program loads, as opposed to code or tables.
+    pub is_data: bool,
+}
+
+impl Section<'_> {
+    /// Whether the section is an entry of a bundle.
+    pub fn is_entry(&self) -> bool {
+        self.name.starts_with(MAGIC.as_bytes())
+    }
+}
+
+impl<'data> Object<'data> {
+    /// Reads the headers.
+    pub fn parse(data: &'data [u8]) -> Result<Self> {
+        let kind = (Kind::detect(data))
+            .ok_or_else(|| Error::Unsupported("not an ELF, COFF or PE file".into()))?;
+        let sections = match kind {
+            Kind::Elf => elf::Elf::parse(data)?.sections()?,
+            Kind::Coff => coff::Coff::parse(data)?.sections()?,
+            Kind::Pe => pe::sections(data)?,
+        };
+        Ok(Object {
+            data,
+            kind,
+            sections,
+        })
+    }
+
+    /// The sections in table order.
+    pub fn sections(&self) -> &[Section<'data>] {
+        &self.sections
+    }
+
+    /// Whether the file carries a signature that any change would break.
+    pub fn is_signed(&self) -> bool {
+        match self.kind {
+            Kind::Elf => self.data.ends_with(b"~Module signature appended~\n"),
+            Kind::Coff => false,
+            Kind::Pe => pe::has_certificate(self.data),
+        }
+    }
+
+    /// The entries that are stored as sections, in table order.
+    ///
+    /// The host entry's section is only a placeholder: its payload is the object itself, which
+    /// [`retain_entries`](Self::retain_entries) gives.
+    pub fn entries(&self) -> Result<Vec<Entry>> {
+        let sections = self.sections.iter().filter(|section| section.is_entry());
+        sections
+            .map(|section| {
+                let id = EntryId::from_stored(&section.name[MAGIC.len()..])?;
+                let range = (section.range.clone()).ok_or_else(|| {
+                    Error::host("object", format!("the section of {id} has no contents"))
+                })?;
+                Ok(Entry {
+                    id,
+                    offset: range.start as u64,
+                    size: range.len() as u64,
+                })
+            })
+            .collect()
+    }
+
+    /// Plans the object with one more section per `(ID, payload)` pair, which linkers leave out.
+    ///
+    /// By convention the host's payload is a single zero byte.
+    pub fn with_entries(&self, entries: &[(impl AsRef<str>, &'data [u8])]) -> Result<Plan<'data>> {
+        let named =
+            |(id, payload): &(_, _)| (format!("{MAGIC}{}", AsRef::<str>::as_ref(id)), *payload);
+        let added: Vec<_> = entries.iter().map(named).collect();
+        self.edit(&vec![false; self.sections.len()], &added)
+    }
+
+    /// Plans the object with only those of its [`entries`](Self::entries) whose index `keep` accepts.
+    ///
+    /// A section that cannot go without renumbering others stays, empty and unnamed.
+    pub fn retain_entries(&self, mut keep: impl FnMut(usize) -> bool) -> Result<Plan<'data>> {
+        let mut indices = 0..;
+        let removed: Vec<bool> = (self.sections.iter())
+            .map(|section| section.is_entry() && !indices.next().is_some_and(&mut keep))
+            .collect();
+        if !removed.contains(&true) {
+            return Ok(Plan::of(self.data));
+        }
+        self.edit(&removed, &[])
+    }
+
+    fn edit(&self, removed: &[bool], added: &[(String, &'data [u8])]) -> Result<Plan<'data>> {
+        match self.kind {
+            Kind::Elf => elf::Elf::parse(self.data)?.edit(removed, added),
+            Kind::Coff => coff::Coff::parse(self.data)?.edit(removed, added),
+            Kind::Pe => Err(Error::Unsupported(
+                "the sections of a linked PE file cannot be edited".into(),
+            )),
+        }
+    }
+}
+
+/// The length of a string table without the removed names at its end, which is where
+/// [`Object::with_entries`] puts them. `last_used` is the highest offset that is still referred to.
+fn trimmed_len(strings: &[u8], last_used: u64, removed: impl Iterator<Item = u64>) -> usize {
+    let mut unused: Vec<u64> = removed.filter(|offset| *offset > last_used).collect();
+    unused.sort_unstable();
+    let mut len = strings.len();
+    for offset in unused.into_iter().rev().map(|offset| offset as usize) {
+        let tail = strings.get(offset - 1..len).unwrap_or_default();
+        match tail {
+            [0, name @ .., 0] if !name.contains(&0) => len = offset,
+            _ => break,
+        }
+    }
+    len
+}
+
+fn too_large() -> Error {
+    Error::Unsupported("the object would outgrow the 32-bit offsets of its format".into())
+}

@@ -1,0 +1,68 @@
+//! Linked Windows files, which are read but never edited.
+
+use byteorder::{ByteOrder, LE};
+use object::pe::{self, ImageNtHeaders32, ImageNtHeaders64};
+use object::read::pe::{ImageNtHeaders, PeFile, optional_header_magic};
+use object::{LittleEndian, read};
+
+use super::Section;
+use crate::bytes::check_range;
+use crate::{Error, Result};
+
+/// `MZ` alone is too common, so the signature that it points to has to be there too.
+pub(super) fn is_image(data: &[u8]) -> bool {
+    let signature = data
+        .get(0x3c..0x40)
+        .map(LE::read_u32)
+        .and_then(|at| data.get(at as usize..));
+    data.starts_with(b"MZ") && signature.is_some_and(|rest| rest.starts_with(b"PE\0\0"))
+}
+
+struct Headers<'data> {
+    sections: read::coff::SectionTable<'data>,
+    has_certificate: bool,
+}
+
+fn headers(data: &[u8]) -> read::Result<Headers<'_>> {
+    fn parse<Nt: ImageNtHeaders>(data: &[u8]) -> read::Result<Headers<'_>> {
+        let file = PeFile::<Nt>::parse(data)?;
+        let has_certificate = file
+            .data_directory(pe::IMAGE_DIRECTORY_ENTRY_SECURITY)
+            .is_some();
+        Ok(Headers {
+            sections: file.section_table(),
+            has_certificate,
+        })
+    }
+    match optional_header_magic(data)? {
+        pe::IMAGE_NT_OPTIONAL_HDR32_MAGIC => parse::<ImageNtHeaders32>(data),
+        _ => parse::<ImageNtHeaders64>(data),
+    }
+}
+
+pub(super) fn has_certificate(data: &[u8]) -> bool {
+    headers(data).is_ok_and(|headers| headers.has_certificate)
+}
+
+pub(super) fn sections(data: &[u8]) -> Result<Vec<Section<'_>>> {
+    let table = headers(data)
+        .map_err(|error| Error::host("PE file", error))?
+        .sections;
+    (table.iter())
+        .map(|header| {
+            let (offset, size) = header.pe_file_range();
+            check_range(
+                "a PE section",
+                offset.into(),
+                size.into(),
+                data.len() as u64,
+            )?;
+            let flags = header.characteristics.get(LittleEndian);
+            Ok(Section {
+                name: header.raw_name(),
+                range: (size > 0).then(|| offset as usize..offset as usize + size as usize),
+                is_data: flags.contains(pe::IMAGE_SCN_CNT_INITIALIZED_DATA),
+            })
+        })
+        .collect()
+}
