@@ -1,1 +1,22 @@
-fn main() {}
+//! obundle: a `clang-offload-bundler`, and an inspector for the GPU code inside binaries.
+
+mod cli;
+mod commands;
+mod compat;
+mod duplicates;
+mod input;
+mod limits;
+mod message;
+mod output;
+mod progress;
+mod sys;
+
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    let arguments: Vec<_> = std::env::args_os().collect();
+    match arguments.first() {
+        Some(program) if compat::is_wanted(program, arguments.get(1)) => compat::main(&arguments),
+        _ => cli::main(arguments),
+    }
+}

@@ -1,0 +1,66 @@
+//! The native command line: its commands, and the exit statuses that they end with.
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::commands::*;
+use crate::message;
+
+const LONG_VERSION: &str = concat!(
+    env!("CARGO_PKG_VERSION"),
+    "\nstands in for clang-offload-bundler version 22.1.8"
+);
+
+/// Bundle, inspect and slim the AMD and NVIDIA GPU code inside binaries
+#[derive(Parser)]
+#[command(name = "obundle", version, long_version = LONG_VERSION, max_term_width = 100)]
+#[command(after_help = "\
+obundle also takes the arguments of clang-offload-bundler: see `obundle -help`.
+
+Exit status: 0 done, 1 a finding (a failed check, damage, no match), 2 bad usage or unreadable input.")]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Shim(shim::Args),
+    Completions(completions::Args),
+    Man(man::Args),
+}
+
+/// How a command ended. The worst of several is the greatest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Status {
+    Done = 0,
+    Finding = 1,
+    Trouble = 2,
+}
+
+pub fn main(arguments: Vec<OsString>) -> ExitCode {
+    // As LLVM's bundler does, since a build may have lost its arguments on the way here.
+    if arguments.len() <= 1 {
+        anstream::eprint!("{}", Cli::command().render_help().ansi());
+        return ExitCode::FAILURE;
+    }
+    let status = run(Cli::parse_from(arguments).command).unwrap_or_else(|error| {
+        if message::is_closed_pipe(&error) {
+            return Status::Done;
+        }
+        message::error(message::describe(&error));
+        Status::Trouble
+    });
+    ExitCode::from(status as u8)
+}
+
+fn run(command: Command) -> Result<Status> {
+    match command {
+        Command::Shim(args) => shim::run(&args),
+        Command::Completions(args) => completions::run(&args),
+        Command::Man(args) => man::run(&args),
+    }
+}

@@ -1,0 +1,5 @@
+//! One module per command, each with its `Args` and its `run`.
+
+pub mod completions;
+pub mod man;
+pub mod shim;

@@ -1,0 +1,227 @@
+//! `-unbundle -type=a`: from an archive of fat objects, one archive per target.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use offload_bundle::archive::{self, NewMember};
+use offload_bundle::host::Object;
+use offload_bundle::{Entry, Format, find_conflict};
+
+use super::job::{Job, Layout};
+use super::source::{Packing, Part, Source, Stream, locate};
+use crate::input::{self, Bytes, Spool};
+use crate::message::quoted;
+use crate::output::{Batch, Mode};
+use crate::sys::{mapping, path_from_bytes};
+
+enum Payload {
+    Stored(Bytes),
+    /// The place in the spool of what had to be decompressed.
+    Spooled(Range<usize>),
+    /// A fat object, which is to lose its entries.
+    Host(Bytes),
+}
+
+/// An entry, and the indices of the targets that it serves.
+struct Found {
+    name: Vec<u8>,
+    payload: Payload,
+    targets: Vec<usize>,
+}
+
+struct Search<'a> {
+    job: &'a Job,
+    by_processor: HashMap<&'a str, Vec<usize>>,
+    found: Vec<Found>,
+    spool: Spool,
+}
+
+pub fn run(job: &Job) -> Result<Batch> {
+    let path = &job.inputs[0];
+    let bytes = Bytes::open(path).with_context(|| quoted(path))?;
+    ensure!(
+        Format::detect(&bytes) == Some(Format::Archive),
+        "file too small to be an archive, or not one at all: {}",
+        quoted(path)
+    );
+    let mut search = Search {
+        job,
+        by_processor: HashMap::new(),
+        found: Vec::new(),
+        spool: Spool::default(),
+    };
+    for (index, target) in job.targets.iter().enumerate() {
+        search
+            .by_processor
+            .entry(target.processor())
+            .or_default()
+            .push(index);
+    }
+    for member in archive::members(&bytes).with_context(|| quoted(path))? {
+        let member = member.with_context(|| quoted(path))?;
+        let name = format!(
+            "'{}({})'",
+            path.display(),
+            String::from_utf8_lossy(member.name)
+        );
+        let contents = input::member(&bytes, path, &member).context(name.clone())?;
+        let source = Source::read(contents.clone(), Layout::Object, job)
+            .map_err(|error| locate(error, &name))?;
+        if job.check_archive {
+            check_conflicts(&source, member.name, path)?;
+        }
+        for part in &source.parts {
+            search
+                .add(part, member.name, &name)
+                .map_err(|error| locate(error, &name))?;
+        }
+        mapping::done_with(&contents);
+    }
+
+    let spooled = search.spool.finish()?;
+    let mut archives: Vec<Vec<NewMember<'_>>> = vec![Vec::new(); job.targets.len()];
+    for Found {
+        name,
+        payload,
+        targets,
+    } in &search.found
+    {
+        let name = name.as_slice();
+        let (member, read) = match payload {
+            Payload::Stored(bytes) => (NewMember::new(name, bytes), &**bytes),
+            Payload::Spooled(range) => (
+                NewMember::new(name, &spooled[range.clone()]),
+                &spooled[range.clone()],
+            ),
+            Payload::Host(object) => {
+                let plan =
+                    Object::parse(object).and_then(|object| object.retain_entries(|_| false));
+                (
+                    NewMember::rewritten(name, plan.with_context(|| quoted(path))?, object),
+                    &**object,
+                )
+            }
+        };
+        mapping::done_with(read);
+        targets
+            .iter()
+            .for_each(|target| archives[*target].push(member.clone()));
+    }
+
+    let mut plans = Vec::new();
+    for (rank, ((target, output), members)) in job
+        .targets
+        .iter()
+        .zip(&job.outputs)
+        .zip(archives)
+        .enumerate()
+    {
+        ensure!(
+            job.allow_missing || !members.is_empty(),
+            "no compatible code object found for the target '{}' in heterogeneous archive library: {}",
+            target.spelled(job.dialect),
+            path.display()
+        );
+        plans.push((
+            rank,
+            output.as_path(),
+            archive::write(members).with_context(|| quoted(output))?,
+        ));
+    }
+    let mut batch = Batch::default();
+    batch.write_plans(&plans, Mode::Usual)?;
+    bytes.check_intact().with_context(|| quoted(path))?;
+    Ok(batch)
+}
+
+fn check_conflicts(source: &Source, member: &[u8], path: &Path) -> Result<()> {
+    if let Some((first, other)) = find_conflict(source.entries().map(|entry| &entry.id)) {
+        let (first, other) = (first.target_id(), other.target_id());
+        let (member, path) = (String::from_utf8_lossy(member), path.display());
+        bail!("conflicting TargetIDs [{first}, {other}] found in {member} of {path}");
+    }
+    Ok(())
+}
+
+impl Search<'_> {
+    fn add(&mut self, part: &Part, member: &[u8], name: &str) -> Result<()> {
+        let mut matches: Vec<(&Entry, Vec<usize>)> = Vec::new();
+        for (index, entry) in part.entries.iter().enumerate() {
+            let Some(candidates) = self.by_processor.get(entry.id.processor()) else {
+                continue;
+            };
+            let serves = |target: &usize| self.job.serves(&entry.id, &self.job.targets[*target]);
+            let targets: Vec<usize> = candidates.iter().copied().filter(serves).collect();
+            let same_processor = |other: &&Entry| other.id.processor() == entry.id.processor();
+            let mut earlier = matches
+                .iter()
+                .map(|(earlier, _)| *earlier)
+                .filter(same_processor);
+            if targets.is_empty()
+                || earlier.any(|earlier| earlier.id.identity() == entry.id.identity())
+            {
+                continue;
+            }
+            part.check_repeats(
+                entry,
+                part.entries[index + 1..].iter().filter(same_processor),
+                name,
+                self.job,
+            )?;
+            matches.push((entry, targets));
+        }
+
+        let mut spooled = BTreeMap::new();
+        if part.packing == Packing::Compressed {
+            let mut stream = Stream::open(&part.bytes, self.job)?;
+            spooled.extend(
+                matches
+                    .iter()
+                    .map(|(entry, _)| ((entry.offset, entry.size), 0..0)),
+            );
+            for ((offset, size), place) in spooled.iter_mut().filter(|((_, size), _)| *size > 0) {
+                input::skip_to(&mut stream.decoder, *offset)?;
+                *place = self.spool.decode(&mut stream.decoder, *size)?;
+            }
+            stream.close()?;
+        }
+        for (entry, targets) in matches {
+            let payload = match spooled.get(&(entry.offset, entry.size)) {
+                Some(place) => Payload::Spooled(place.clone()),
+                None if part.is_host_object(entry) => Payload::Host(part.bytes.clone()),
+                None => Payload::Stored(part.bytes.slice(entry.range())),
+            };
+            self.found.push(Found {
+                name: output_name(member, entry),
+                payload,
+                targets,
+            });
+        }
+        Ok(())
+    }
+}
+
+/// LLVM's name for an extracted member, which has the stem in it twice.
+fn output_name(member: &[u8], entry: &Entry) -> Vec<u8> {
+    let path = path_from_bytes(member);
+    let file = path.file_name().unwrap_or_default().as_encoded_bytes();
+    let (stem, own_extension) = file.split_at(memchr::memrchr(b'.', file).unwrap_or(file.len()));
+    let extension: &[u8] = match entry.id.processor() {
+        processor if processor.contains("gfx") => b".bc",
+        processor if processor.contains("sm_") => b".cubin",
+        _ => own_extension,
+    };
+    let name = [stem, b"-", entry.id.as_str().as_bytes(), stem, extension].concat();
+    // A slash in an ID would let `ar x` write outside its directory.
+    name.into_iter()
+        .map(|byte| {
+            if b":/\\\n".contains(&byte) {
+                b'_'
+            } else {
+                byte
+            }
+        })
+        .collect()
+}

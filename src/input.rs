@@ -1,0 +1,218 @@
+//! Input bytes, whether they come from a file, a pipe or a decompressor.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::ops::{Deref, Range};
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Result;
+use offload_bundle::archive::Member;
+use offload_bundle::compressed::Decoder;
+
+use crate::message::Printable;
+use crate::sys::mapping::{self, Mapping};
+
+/// Reading a file this small costs less than mapping it.
+const MAX_READ: u64 = 4 << 10;
+pub const CHUNK_LEN: usize = 256 << 10;
+
+#[derive(Clone)]
+enum Storage {
+    Heap(Arc<Vec<u8>>),
+    Mapped(Arc<Mapping>),
+}
+
+/// A range of an input that keeps the input alive, and is cheap to clone and to send.
+#[derive(Clone)]
+pub struct Bytes {
+    storage: Storage,
+    range: Range<usize>,
+}
+
+impl Bytes {
+    /// Maps or reads a file. `-` is standard input.
+    pub fn open(path: &Path) -> io::Result<Bytes> {
+        if path == Path::new("-") {
+            return Spool::drain(io::stdin().lock());
+        }
+        // Command lines written for Unix name their empty host input this way.
+        if cfg!(windows)
+            && (path == Path::new("/dev/null") || crate::sys::file::is_special_name(path))
+        {
+            return File::open(path).map_or(Ok(Vec::new().into()), Spool::drain);
+        }
+        let file = File::open(path)?;
+        let metadata = file.metadata()?;
+        if metadata.is_file() && metadata.len() > MAX_READ {
+            match Self::map(&file, Printable(path.display()).to_string()) {
+                // Some network and virtual file systems cannot map, but can be read.
+                Err(error) if error.kind() != io::ErrorKind::OutOfMemory => {}
+                mapped => return mapped,
+            }
+        }
+        Spool::drain(file)
+    }
+
+    fn map(file: &File, name: String) -> io::Result<Bytes> {
+        let mapping = Mapping::new(file, name)?;
+        Ok(Bytes {
+            range: 0..mapping.bytes().len(),
+            storage: Storage::Mapped(mapping),
+        })
+    }
+
+    pub fn slice(&self, range: Range<usize>) -> Bytes {
+        assert!(range.start <= range.end && range.end <= self.len());
+        let start = self.range.start;
+        Bytes {
+            storage: self.storage.clone(),
+            range: start + range.start..start + range.end,
+        }
+    }
+
+    /// Fails if the file has shrunk, in which case nothing that was read from it can be trusted.
+    pub fn check_intact(&self) -> io::Result<()> {
+        match &self.storage {
+            Storage::Heap(_) => Ok(()),
+            Storage::Mapped(mapping) => mapping.check_intact(),
+        }
+    }
+}
+
+impl From<Vec<u8>> for Bytes {
+    fn from(bytes: Vec<u8>) -> Self {
+        Bytes {
+            range: 0..bytes.len(),
+            storage: Storage::Heap(Arc::new(bytes)),
+        }
+    }
+}
+
+impl Deref for Bytes {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        match &self.storage {
+            Storage::Heap(bytes) => &bytes[self.range.clone()],
+            Storage::Mapped(mapping) => &mapping.bytes()[self.range.clone()],
+        }
+    }
+}
+
+/// Compares two inputs without making either resident.
+pub fn same_bytes(a: &[u8], b: &[u8]) -> bool {
+    let same = |(a, b): (&[u8], &[u8])| {
+        let same = a == b;
+        [a, b].into_iter().for_each(mapping::done_with);
+        same
+    };
+    a.len() == b.len() && a.chunks(CHUNK_LEN).zip(b.chunks(CHUNK_LEN)).all(same)
+}
+
+/// Collects bytes in memory and, once there are many, in an unnamed temporary file.
+#[derive(Default)]
+pub struct Spool {
+    memory: Vec<u8>,
+    file: Option<File>,
+    len: usize,
+}
+
+impl Spool {
+    const MAX_MEMORY: usize = 16 << 20;
+
+    pub fn drain(mut reader: impl Read) -> io::Result<Bytes> {
+        let mut spool = Spool::default();
+        io::copy(&mut reader, &mut spool)?;
+        spool.finish()
+    }
+
+    /// Appends the next `size` bytes of a compressed bundle, and returns where they now are.
+    pub fn decode(&mut self, decoder: &mut Decoder<'_>, size: u64) -> Result<Range<usize>> {
+        let start = self.len;
+        let mut buffer = vec![0; size.min(CHUNK_LEN as u64) as usize];
+        for done in (0..size).step_by(CHUNK_LEN) {
+            let chunk = &mut buffer[..(size - done).min(CHUNK_LEN as u64) as usize];
+            fill(decoder, chunk)?;
+            self.write_all(chunk)?;
+        }
+        Ok(start..self.len)
+    }
+
+    pub fn finish(self) -> io::Result<Bytes> {
+        match self.file {
+            Some(file) => Bytes::map(&file, "a temporary file".into()),
+            None => Ok(self.memory.into()),
+        }
+    }
+
+    fn spill(&mut self, bytes: &[u8]) -> io::Result<()> {
+        let file = match &mut self.file {
+            Some(file) => file,
+            none => {
+                crate::sys::signals::install();
+                none.insert(tempfile::tempfile()?)
+            }
+        };
+        file.write_all(&std::mem::take(&mut self.memory))?;
+        file.write_all(bytes)
+    }
+}
+
+impl Write for Spool {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.len += bytes.len();
+        if self.len <= Self::MAX_MEMORY {
+            self.memory.extend(bytes);
+        } else if let Err(error) = self.spill(bytes) {
+            let directory = std::env::temp_dir();
+            let message = format!(
+                "cannot use a temporary file in '{}': {error}",
+                directory.display()
+            );
+            return Err(io::Error::other(message));
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// [`Decoder::fill`], without leaving the compressed stream resident.
+pub fn fill(decoder: &mut Decoder<'_>, buffer: &mut [u8]) -> offload_bundle::Result<()> {
+    for chunk in buffer.chunks_mut(4 * CHUNK_LEN) {
+        let before = decoder.consumed().len();
+        decoder.fill(chunk)?;
+        mapping::done_with(&decoder.consumed()[before..]);
+    }
+    Ok(())
+}
+
+/// [`Decoder::skip_to`], without leaving the compressed stream resident.
+pub fn skip_to(decoder: &mut Decoder<'_>, position: u64) -> offload_bundle::Result<()> {
+    while decoder.position() < position {
+        let before = decoder.consumed().len();
+        decoder.skip_to(position.min(decoder.position() + (4 << 20)))?;
+        mapping::done_with(&decoder.consumed()[before..]);
+    }
+    Ok(())
+}
+
+/// The contents of a member of the archive at `path`. A thin archive's are files beside it.
+pub fn member(archive: &Bytes, path: &Path, member: &Member<'_>) -> io::Result<Bytes> {
+    if let Some(range) = &member.range {
+        return Ok(archive.slice(range.clone()));
+    }
+    let path = path
+        .with_file_name(".")
+        .join(crate::sys::path_from_bytes(member.name));
+    // The name comes from the archive, and reading a pipe or a device might never end.
+    if !std::fs::metadata(&path)?.is_file() {
+        return Err(io::Error::other(
+            "a thin archive's member must be a regular file",
+        ));
+    }
+    Bytes::open(&path)
+}
