@@ -135,7 +135,7 @@ impl<'data> CodeObject<'data> {
     }
 
     /// Looks for damage: a section or table outside the file, metadata that does
-    /// not decode, a kernel without its descriptor or code.
+    /// not decode, a kernel without its descriptor or its metadata.
     ///
     /// Code objects have no checksum, so damage to instructions goes unnoticed.
     pub fn validate(&self) -> Result<()> {

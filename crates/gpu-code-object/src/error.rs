@@ -38,7 +38,7 @@ pub enum Error {
         offset: u64,
     },
 
-    /// The metadata lists a kernel whose descriptor or code is not there.
+    /// An AMD kernel has metadata but no descriptor, or the reverse.
     #[error("kernel {name:?} has no {what}")]
     IncompleteKernel {
         /// The kernel's mangled name.

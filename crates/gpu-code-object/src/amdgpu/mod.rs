@@ -111,7 +111,14 @@ pub(crate) fn complete_kernels<'data>(
     target: &Target,
 ) -> Result<Vec<Kernel<'data>>> {
     // Without section headers there are no symbols to check against.
-    read_kernels(elf, target, !elf.sections.is_empty())
+    let kernels = read_kernels(elf, target, !elf.sections.is_empty())?;
+    if kernels.is_empty()
+        && let Some(name) = Locator::new(elf)?.any_kernel()?
+    {
+        let (name, what) = (String::from_utf8_lossy(name).into_owned(), "metadata");
+        return Err(Error::IncompleteKernel { name, what });
+    }
+    Ok(kernels)
 }
 
 fn read_kernels<'data>(

@@ -11,6 +11,7 @@ use object::LittleEndian as LE;
 use object::elf::{SHT_DYNSYM, SHT_SYMTAB, STT_FUNC, STT_OBJECT, SymbolType};
 
 use crate::elf::{Budget, Elf, Symbol, SymbolTable, u64_at};
+use crate::section::settle;
 use crate::{Function, Result};
 
 /// A V2 kernel: a header that serves as its descriptor, then its code.
@@ -52,6 +53,19 @@ impl<'data> Locator<'data> {
         self.descriptors.by_address.len()
     }
 
+    /// The name of some kernel that has a descriptor.
+    pub fn any_kernel(&self) -> Result<Option<&'data [u8]>> {
+        for (_, symbol) in &self.descriptors.by_address {
+            let name = self
+                .elf
+                .symbol_name(&self.descriptors.table, symbol, &self.budget)?;
+            if name.ends_with(b".kd") || symbol.st_type() == STT_AMDGPU_HSA_KERNEL {
+                return Ok(Some(name.strip_suffix(b".kd").unwrap_or(name)));
+            }
+        }
+        Ok(None)
+    }
+
     /// Looks up a kernel by the name of its descriptor's symbol.
     pub fn locate(&mut self, name: &[u8]) -> Result<Parts<'data>> {
         let (elf, table) = (&self.elf, self.descriptors.table);
@@ -75,6 +89,8 @@ impl<'data> Locator<'data> {
             let code = function.and_then(|function| elf.symbol_bytes(&table, function));
             (Some(bytes), code)
         };
+        // Callers hash or compare each kernel's code, however many share it.
+        self.budget.charge(code.unwrap_or_default())?;
         Ok(Parts { descriptor, code })
     }
 }
@@ -179,12 +195,16 @@ pub(crate) fn functions<'data>(elf: &Elf<'data>) -> Result<Vec<Function<'data>>>
             functions.push(Function {
                 name: elf.text("symbol name", elf.symbol_name(&table, symbol, &budget)?)?,
                 code,
-                footprint: code.len() as u64,
+                footprint: 0,
             });
         }
     }
     // An alias is another name for the same code.
     functions.sort_by_key(|function| function.code.as_ptr());
     functions.dedup_by_key(|function| function.code.as_ptr());
+    let claims = functions.iter().map(|function| elf.range_of(function.code));
+    settle(claims.zip(0..).collect(), |owner, size| {
+        functions[owner].footprint += size as u64
+    });
     Ok(functions)
 }

@@ -60,7 +60,7 @@ impl Limits {
 }
 
 /// The warps that the register file holds, in all and for one block.
-fn warps_by_registers(sm: u32, registers: u32) -> (u32, u32) {
+fn register_capacity(sm: u32, registers: u32) -> (u32, u32) {
     let file = if sm == 37 { 128 * KIB } else { 64 * KIB };
     let per_block = if matches!(sm, 32 | 53 | 62) {
         32 * KIB
@@ -89,7 +89,7 @@ pub(crate) fn occupancy(
     let max_threads = kernel.max_threads.unwrap_or(u32::MAX).min(MAX_BLOCK_SIZE);
     let required = kernel.required_block_size();
 
-    let (warps_by_registers, warps_per_block) = warps_by_registers(sm, kernel.registers?);
+    let (warps_by_registers, warps_per_block) = register_capacity(sm, kernel.registers?);
     let mut shared = kernel.shared?.saturating_add(launch.dynamic_shared);
     if sm >= 80 && !detail.shared_includes_reserve {
         shared = shared.saturating_add(RESERVED_SHARED);

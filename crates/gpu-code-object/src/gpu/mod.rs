@@ -167,6 +167,19 @@ fn nearest_names(name: &str) -> Vec<String> {
     if name.starts_with(|c: char| c.is_ascii_digit()) && name.contains('.') {
         return products::nearest(&format!("sm{name}"), sms);
     }
+    // Only a brand or a series: `Jetson`, `RX`.
+    let in_series = |product: &&str| {
+        product
+            .split(' ')
+            .any(|word| word.eq_ignore_ascii_case(name))
+    };
+    let series = products::all()
+        .map(|(product, _)| product)
+        .filter(in_series);
+    let series: Vec<_> = series.take(8).map(String::from).collect();
+    if !series.is_empty() {
+        return series;
+    }
     let others = products::all()
         .map(|(product, _)| product)
         .chain(amd_processors());

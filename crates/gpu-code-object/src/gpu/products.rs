@@ -101,7 +101,8 @@ pub(super) fn key(name: &str) -> String {
 
 /// The product that `name` stands for, with its processor.
 pub(super) fn find(name: &str) -> Option<(&'static str, &'static str)> {
-    let wanted = key(name);
+    // Drivers give some boards two names: `MI250X/MI250`.
+    let wanted = key(name.split('/').next()?);
     SERIES.iter().find_map(|series| {
         let wanted = format!("{series}{wanted}");
         all().find(|(product, _)| wanted.strip_prefix(&key(product)).is_some_and(is_variant))
