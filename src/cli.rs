@@ -28,6 +28,7 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Doctor(doctor::Args),
     Shim(shim::Args),
     Completions(completions::Args),
     Man(man::Args),
@@ -59,6 +60,7 @@ pub fn main(arguments: Vec<OsString>) -> ExitCode {
 
 fn run(command: Command) -> Result<Status> {
     match command {
+        Command::Doctor(args) => doctor::run(&args),
         Command::Shim(args) => shim::run(&args),
         Command::Completions(args) => completions::run(&args),
         Command::Man(args) => man::run(&args),

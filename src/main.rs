@@ -10,6 +10,7 @@ mod message;
 mod output;
 mod progress;
 mod sys;
+mod toolchain;
 
 use std::process::ExitCode;
 
