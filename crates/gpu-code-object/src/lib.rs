@@ -57,3 +57,7 @@ pub use crate::name::stable_name;
 pub use crate::occupancy::{Launch, Limiter, Occupancy};
 pub use crate::section::{Role, Section};
 pub use crate::target::{ParseTargetError, Target, Vendor};
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -155,7 +155,9 @@ fn read_kernels<'data>(
         }
         detail.hardware = hardware;
         kernel.detail = Detail::Amdgpu(detail);
-        kernel.code = code;
+        // Compilers do write empty kernels, but one that uses registers is
+        // hand-written assembly whose size was left out.
+        kernel.code = code.filter(|code| !code.is_empty() || kernel.registers == Some(0));
         claims.push((extent, kernels.len()));
         for part in [descriptor, code].into_iter().flatten() {
             claims.push((elf.range_of(part), kernels.len()));

@@ -44,7 +44,7 @@ impl<'data> Locator<'data> {
             elf: *elf,
             budget: Budget::new(elf.data),
             descriptors: Index::new(table, may_be_descriptor),
-            functions: Index::new(table, is_function),
+            functions: Index::new(table, |symbol| symbol.st_type() == STT_FUNC),
         })
     }
 
@@ -78,14 +78,17 @@ impl<'data> Locator<'data> {
         let (descriptor, code) = if symbol.st_type() == STT_AMDGPU_HSA_KERNEL {
             bytes.split_at_checked(V2_HEADER_SIZE).unzip()
         } else {
-            let function = if elf.is_relocatable() {
-                // The address of the code is still a relocation.
+            // Before linking, the address of the code is still a relocation.
+            let mut function = u64_at(bytes, DESCRIPTOR_ENTRY_OFFSET)
+                .filter(|_| !elf.is_relocatable())
+                .and_then(|offset| {
+                    self.functions
+                        .alone_at(address(symbol).wrapping_add(offset))
+                });
+            if function.is_none() {
                 let name = name.strip_suffix(b".kd").unwrap_or(name);
-                self.functions.named(name, elf, &self.budget)?
-            } else {
-                u64_at(bytes, DESCRIPTOR_ENTRY_OFFSET)
-                    .and_then(|offset| self.functions.at(address(symbol).wrapping_add(offset)))
-            };
+                function = self.functions.named(name, elf, &self.budget)?;
+            }
             let code = function.and_then(|function| elf.symbol_bytes(&table, function));
             (Some(bytes), code)
         };
@@ -104,8 +107,7 @@ fn may_be_descriptor(symbol: &Symbol) -> bool {
         || (symbol.st_type() == STT_OBJECT && symbol.st_size.get(LE) == DESCRIPTOR_SIZE)
 }
 
-/// Hand-written assembly often leaves out the size, and then the code is unknown.
-fn is_function(symbol: &Symbol) -> bool {
+fn has_code(symbol: &Symbol) -> bool {
     symbol.st_type() == STT_FUNC && symbol.st_size.get(LE) > 0
 }
 
@@ -133,11 +135,15 @@ impl<'data> Index<'data> {
         }
     }
 
-    fn at(&self, address: u64) -> Option<&'data Symbol> {
-        let position = self
-            .by_address
-            .binary_search_by_key(&address, |entry| entry.0);
-        Some(self.by_address[position.ok()?].1)
+    /// The symbol at an address, unless there are several: a kernel without
+    /// instructions shares its address with the next.
+    fn alone_at(&self, address: u64) -> Option<&'data Symbol> {
+        let start = self.by_address.partition_point(|entry| entry.0 < address);
+        let mut found = self.by_address[start..]
+            .iter()
+            .take_while(|entry| entry.0 == address);
+        let (_, symbol) = found.next()?;
+        found.next().is_none().then_some(symbol)
     }
 
     fn named(
@@ -174,7 +180,7 @@ pub(crate) fn functions<'data>(elf: &Elf<'data>) -> Result<Vec<Function<'data>>>
         table = elf.symbol_table(SHT_DYNSYM)?;
     }
     let budget = Budget::new(elf.data);
-    let mut candidates = Index::new(table, is_function);
+    let mut candidates = Index::new(table, has_code);
     let mut kernel_code = Vec::new();
     for (_, descriptor) in Index::new(table, may_be_descriptor).by_address {
         if let Some(name) = elf

@@ -251,6 +251,22 @@ fn code_is_found_whatever_the_order_and_file_type() {
 }
 
 #[test]
+fn an_empty_kernel_does_not_take_its_neighbours_code() {
+    let words = |words: [u64; 2]| words.map(u64::to_le_bytes).concat();
+    // Move the first kernel's symbol and entry onto the second's, with size 0.
+    let data = generate::amdgpu(&["empty".into(), "next".into()], 0..2);
+    let symbol = |value, size| [b"\x12\0\x01\0".to_vec(), words([value, size])].concat();
+    let mut data = patched(&data, &symbol(0, 16), &symbol(16, 0));
+    let descriptor = 64 + generate::code_size(0) + generate::code_size(1);
+    data[descriptor + 16] = 16;
+    assert_eq!(kernel(&data, "next").code_size(), Some(32));
+    assert_eq!(kernel(&data, "empty").code_size(), None);
+
+    let data = patched(&data, b".vgpr_count\x08", b".vgpr_count\x00");
+    assert_eq!(kernel(&data, "empty").code_size(), Some(0));
+}
+
+#[test]
 fn kernels_are_listed_without_section_headers() {
     let mut data = fixture("amd/k908.co");
     data[40..48].fill(0);
