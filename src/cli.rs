@@ -28,6 +28,15 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Bundle(bundle::Args),
+    Unbundle(unbundle::Args),
+    List(list::Args),
+    Kernels(kernels::Args),
+    Check(check::Args),
+    Size(size::Args),
+    Diff(diff::Args),
+    Verify(verify::Args),
+    Prune(prune::Args),
     Doctor(doctor::Args),
     Shim(shim::Args),
     Completions(completions::Args),
@@ -60,6 +69,15 @@ pub fn main(arguments: Vec<OsString>) -> ExitCode {
 
 fn run(command: Command) -> Result<Status> {
     match command {
+        Command::Bundle(args) => bundle::run(&args),
+        Command::Unbundle(args) => unbundle::run(&args),
+        Command::List(args) => list::run(&args),
+        Command::Kernels(args) => kernels::run(&args),
+        Command::Check(args) => check::run(&args),
+        Command::Size(args) => size::run(&args),
+        Command::Diff(args) => diff::run(&args),
+        Command::Verify(args) => verify::run(&args),
+        Command::Prune(args) => prune::run(&args),
         Command::Doctor(args) => doctor::run(&args),
         Command::Shim(args) => shim::run(&args),
         Command::Completions(args) => completions::run(&args),

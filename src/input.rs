@@ -54,7 +54,7 @@ impl Bytes {
         Spool::drain(file)
     }
 
-    fn map(file: &File, name: String) -> io::Result<Bytes> {
+    pub fn map(file: &File, name: String) -> io::Result<Bytes> {
         let mapping = Mapping::new(file, name)?;
         Ok(Bytes {
             range: 0..mapping.bytes().len(),

@@ -47,3 +47,8 @@ pub fn remedy(error: &anyhow::Error) -> Option<&'static str> {
         _ => None,
     })
 }
+
+/// Whether `OBUNDLE_VERIFY=1` asks for the hash of every compressed bundle that is read.
+pub fn hashes_are_demanded() -> bool {
+    std::env::var_os("OBUNDLE_VERIFY").is_some_and(|value| value == "1")
+}

@@ -3,14 +3,21 @@
 mod cli;
 mod commands;
 mod compat;
+mod coverage;
+mod demangle;
 mod duplicates;
+mod figures;
 mod input;
 mod limits;
 mod message;
+mod names;
 mod output;
 mod progress;
+mod report;
+mod shares;
 mod sys;
 mod toolchain;
+mod walk;
 
 use std::process::ExitCode;
 

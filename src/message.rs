@@ -63,6 +63,12 @@ pub fn quoted(path: &Path) -> String {
 /// Shows text from an input file with everything escaped that a terminal would act on.
 pub struct Printable<T>(pub T);
 
+/// Without an early exit the compiler checks many bytes at once.
+pub fn is_plain_ascii(text: &str) -> bool {
+    text.bytes()
+        .fold(true, |plain, byte| plain & (b' '..=b'~').contains(&byte))
+}
+
 pub fn drives_terminal(c: char) -> bool {
     let reorders_text = matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     c.is_control() || reorders_text
@@ -73,10 +79,7 @@ impl<T: Display> Display for Printable<T> {
         struct Escaping<'a, 'b>(&'a mut fmt::Formatter<'b>);
         impl fmt::Write for Escaping<'_, '_> {
             fn write_str(&mut self, text: &str) -> fmt::Result {
-                if text
-                    .bytes()
-                    .fold(true, |plain, byte| plain & (b' '..=b'~').contains(&byte))
-                {
+                if is_plain_ascii(text) {
                     return self.0.write_str(text);
                 }
                 text.chars().try_for_each(|c| match drives_terminal(c) {

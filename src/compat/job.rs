@@ -80,7 +80,7 @@ impl Job {
             verbose: arguments
                 .verbose
                 .unwrap_or_else(|| is_on("OFFLOAD_BUNDLER_VERBOSE")),
-            check_hash: std::env::var_os("OBUNDLE_VERIFY").is_some_and(|value| value == "1"),
+            check_hash: crate::limits::hashes_are_demanded(),
             limits: Limits::from_environment()?,
             hip_openmp_compatible: arguments.hip_openmp_compatible,
             file_type: arguments.file_type.unwrap_or_default(),

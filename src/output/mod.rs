@@ -16,7 +16,7 @@ use tempfile::SpooledTempFile;
 
 use crate::message::quoted;
 use crate::sys;
-pub use plan::write_compressed;
+pub use plan::{PlanReader, write_compressed};
 use staged::StagedFile;
 
 /// Outputs beyond this many are closed while they wait, to stay clear of the limit on descriptors.
@@ -73,6 +73,17 @@ impl Output {
         Ok(Output {
             path: path.to_owned(),
             stage: Stage::File(file),
+        })
+    }
+
+    /// Starts a file in `directory` that [`Batch::commit_as`] will name.
+    pub fn create_in(directory: &Path) -> Result<Output> {
+        sys::signals::install();
+        let file = StagedFile::create(directory.join("unnamed"), Mode::Usual, None);
+        let stage = Stage::File(file.with_context(|| quoted(directory))?);
+        Ok(Output {
+            path: directory.to_owned(),
+            stage,
         })
     }
 
@@ -175,11 +186,24 @@ pub struct Batch {
 impl Batch {
     /// Outputs are committed in the order of their `rank`, which matters if they share a path.
     pub fn add(&mut self, rank: usize, mut output: Output) -> Result<()> {
-        if let (Stage::File(staged), true) = (&mut output.stage, self.outputs.len() >= MAX_OPEN) {
+        if let (Stage::File(staged), true) =
+            (&mut output.stage, StagedFile::live_count() > MAX_OPEN)
+        {
             staged.close().with_context(|| quoted(&output.path))?;
         }
         self.outputs.push((rank, output));
         Ok(())
+    }
+
+    /// Commits each file under the path that `name` gives for its rank, in the same directory.
+    pub fn commit_as(mut self, name: impl Fn(usize) -> PathBuf) -> Result<()> {
+        for (rank, output) in &mut self.outputs {
+            output.path = name(*rank);
+            if let Stage::File(staged) = &mut output.stage {
+                staged.destination.clone_from(&output.path);
+            }
+        }
+        self.commit()
     }
 
     /// Inputs must have been dropped by now, since Windows will not replace a mapped file.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs::{self, File, Metadata};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 use super::Mode;
 use crate::sys::file::{create_new, create_unnamed, inherit, link};
@@ -14,8 +14,11 @@ use crate::sys::signals::with_temporaries;
 pub struct StagedFile {
     file: Option<File>,
     name: Option<PathBuf>,
-    destination: PathBuf,
+    pub destination: PathBuf,
 }
+
+/// The staged files that exist, in all threads and batches.
+static LIVE: AtomicUsize = AtomicUsize::new(0);
 
 impl StagedFile {
     pub fn create(destination: PathBuf, mode: Mode, old: Option<&Metadata>) -> io::Result<Self> {
@@ -23,6 +26,7 @@ impl StagedFile {
             Mode::Usual => 0o666,
             Mode::Exactly(bits) => bits,
         };
+        LIVE.fetch_add(1, Ordering::Relaxed);
         let mut staged = StagedFile {
             file: None,
             name: None,
@@ -39,6 +43,10 @@ impl StagedFile {
         }
         staged.file = Some(file);
         Ok(staged)
+    }
+
+    pub fn live_count() -> usize {
+        LIVE.load(Ordering::Relaxed)
     }
 
     pub fn file(&self) -> &File {
@@ -110,6 +118,7 @@ impl StagedFile {
 
 impl Drop for StagedFile {
     fn drop(&mut self) {
+        LIVE.fetch_sub(1, Ordering::Relaxed);
         if let Some(name) = self.name.take() {
             self.file = None;
             with_temporaries(|known| {

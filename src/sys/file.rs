@@ -12,7 +12,7 @@ pub fn create_unnamed(directory: &Path, mode: u32) -> Option<File> {
     use rustix::fs::{Mode, OFlags};
     static CAN_LINK: std::sync::LazyLock<bool> =
         std::sync::LazyLock::new(|| Path::new("/proc/self/fd").exists());
-    let flags = OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC;
+    let flags = OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC;
     let create = || rustix::fs::open(directory, flags, Mode::from_raw_mode(mode)).ok();
     CAN_LINK.then(create).flatten().map(File::from)
 }
@@ -58,6 +58,7 @@ mod portable {
 
     pub fn create_new(path: &Path, mode: u32) -> io::Result<File> {
         OpenOptions::new()
+            .read(true)
             .write(true)
             .create_new(true)
             .mode(mode)
@@ -126,7 +127,11 @@ mod portable {
     }
 
     pub fn create_new(path: &Path, _mode: u32) -> io::Result<File> {
-        OpenOptions::new().write(true).create_new(true).open(path)
+        OpenOptions::new()
+            .read(true)
+            .write(true)
+            .create_new(true)
+            .open(path)
     }
 
     pub fn mode(_metadata: &Metadata) -> u32 {

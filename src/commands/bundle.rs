@@ -1,0 +1,161 @@
+use std::ffi::{OsStr, OsString};
+use std::num::NonZeroU32;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use gpu_code_object::{CodeObject, Target, Vendor, Version};
+use offload_bundle::{Dialect, EntryId, Format, binary, compressed, find_conflict};
+
+use crate::cli::Status;
+use crate::duplicates::{self, Input, Policy};
+use crate::input::Bytes;
+use crate::message::{self, quoted};
+use crate::output::{Batch, Mode, Output, write_compressed};
+use crate::sys::{mapping, path_from_bytes};
+use crate::walk::Kind;
+
+const HOST: &str = "host-x86_64-unknown-linux-gnu";
+const ALIGNMENT: NonZeroU32 = NonZeroU32::new(4096).unwrap();
+
+/// Join code objects into a fat binary that HIP can load
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  obundle bundle -o app.hipfb gfx906.co gfx908.co
+  obundle bundle -o app.hipfb --compress gfx90a:xnack-=a.co gfx1100=b.co")]
+pub struct Args {
+    /// A code object. TARGET is gfx906, gfx908:xnack-, sm_75 or an entry ID, and is read from the file if left out
+    #[arg(value_name = "[TARGET=]FILE", required = true)]
+    inputs: Vec<OsString>,
+    /// The file to write, or - for standard output
+    #[arg(short, long, value_name = "OUT")]
+    output: PathBuf,
+    /// Compress with zstd [default level: 3]
+    #[arg(long, value_name = "LEVEL", num_args = 0..=1, require_equals = true, default_missing_value = "3")]
+    compress: Option<i32>,
+    /// The compressed header's version [default: 2 if the sizes fit, since ROCm 6 reads no other]
+    #[arg(long, value_name = "2|3", requires = "compress", value_parser = clap::value_parser!(u16).range(2..=3))]
+    compress_version: Option<u16>,
+    /// What to do about a target that is given twice
+    #[arg(long, value_enum, value_name = "POLICY", default_value_t = Policy::First)]
+    duplicates: Policy,
+}
+
+pub fn run(args: &Args) -> Result<Status> {
+    Batch::from(write(args)?).commit()?;
+    Ok(Status::Done)
+}
+
+fn write(args: &Args) -> Result<Output> {
+    let inputs = args
+        .inputs
+        .iter()
+        .map(|argument| input(argument))
+        .collect::<Result<_>>()?;
+    let mut inputs = duplicates::resolve(inputs, args.duplicates)?;
+    if let Some((first, other)) = find_conflict(inputs.iter().map(|input| &input.id)) {
+        let (first, other) = (first.target_id(), other.target_id());
+        bail!(
+            "conflicting targets '{first}' and '{other}': name a feature for every entry of a processor, or for none"
+        );
+    }
+    match inputs.iter().filter(|input| input.id.is_host()).count() {
+        0 => inputs.insert(
+            0,
+            Input {
+                id: HOST.parse()?,
+                path: PathBuf::new(),
+                bytes: Vec::new().into(),
+            },
+        ),
+        hosts => ensure!(
+            hosts == 1,
+            "a bundle has one host entry, but {hosts} were given"
+        ),
+    }
+    let entries: Vec<_> = inputs
+        .iter()
+        .map(|input| (input.id.spelled(Dialect::Current), &*input.bytes))
+        .collect();
+    let plan = binary::write(&entries, ALIGNMENT);
+
+    if let Some(level) = args.compress {
+        let mut options = compressed::Options::default();
+        (options.level, options.version) = (level, args.compress_version);
+        return Ok(write_compressed(&args.output, &plan, options)?.0);
+    }
+    if binary::table_size(entries.iter().map(|(id, _)| id.as_str()))
+        > crate::coverage::MAX_PLAIN_TABLE
+    {
+        message::warning(
+            "HIP reads only the first 4096 bytes of a plain bundle's table, and this one is longer; use --compress",
+        );
+    }
+    let mut output = Output::create(&args.output, Mode::Usual)?;
+    output.write_plan(&plan)?;
+    Ok(output)
+}
+
+fn input(argument: &OsStr) -> Result<Input> {
+    let word = argument.as_encoded_bytes();
+    let (label, path) = match memchr::memchr(b'=', word).filter(|_| !Path::new(argument).exists()) {
+        Some(at) => (
+            Some(String::from_utf8_lossy(&word[..at]).trim().to_lowercase()),
+            path_from_bytes(&word[at + 1..]),
+        ),
+        None => (None, argument.into()),
+    };
+    let bytes = Bytes::open(&path).with_context(|| quoted(&path))?;
+    let id = entry_id(label.as_deref(), &bytes, &path).with_context(|| quoted(&path))?;
+    mapping::done_with(&bytes);
+    Ok(Input { id, path, bytes })
+}
+
+fn entry_id(label: Option<&str>, bytes: &[u8], path: &Path) -> Result<EntryId> {
+    let object = Kind::of(bytes)
+        .is_code_object()
+        .then(|| CodeObject::parse(bytes))
+        .transpose()?;
+    let id = match (label, &object) {
+        (Some(label), _) => match (label.parse::<Target>(), label.parse::<EntryId>()) {
+            (_, Ok(id)) if id.has_known_architecture() => id,
+            (Ok(target), _) => id_for(&target, object.as_ref())?,
+            _ => bail!(
+                "'{label}' is not a target such as gfx906, gfx908:xnack- or sm_75, nor an entry ID"
+            ),
+        },
+        (None, Some(object)) => id_for(object.target(), Some(object))?,
+        (None, None)
+            if matches!(
+                Format::detect(bytes),
+                Some(Format::Binary | Format::Compressed | Format::Fatbin)
+            ) =>
+        {
+            bail!("this is a bundle already; `obundle unbundle` gives its code objects")
+        }
+        (None, None) => bail!("this is no code object, so its target has to be given: TARGET=FILE"),
+    };
+    if let (Some(object), Ok(label)) = (&object, id.target_id().parse::<Target>())
+        && object.contradicts(&label)
+    {
+        let (name, own) = (quoted(path), object.target());
+        message::warning(format_args!(
+            "{name} is labelled {label}, but its code is for {own}; it will not load"
+        ));
+    }
+    Ok(id)
+}
+
+/// The ID that clang gives to such code.
+fn id_for(target: &Target, object: Option<&CodeObject<'_>>) -> Result<EntryId> {
+    let predates_v4 = matches!(
+        object.and_then(CodeObject::version),
+        Some(Version::CodeObject(..4))
+    );
+    let prefix = match target.vendor() {
+        Vendor::Nvidia => "hip-nvptx64-nvidia-cuda",
+        _ if target.processor() == "amdgcnspirv" => "hip-spirv64-amd-amdhsa",
+        _ if predates_v4 => "hip-amdgcn-amd-amdhsa",
+        _ => "hipv4-amdgcn-amd-amdhsa",
+    };
+    Ok(format!("{prefix}--{target}").parse()?)
+}

@@ -1,0 +1,192 @@
+mod budget;
+mod report;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use gpu_code_object::Gpu;
+
+use crate::cli::Status;
+use crate::coverage::{Assessor, File, Judgement, Verdict, assumption, parse_gpus};
+use crate::figures::LaunchOptions;
+use crate::names::Names;
+use crate::walk::{self, Depth, Place, Walk};
+use budget::{Budgets, Measured, Violation};
+
+/// Say whether files will run on a GPU, and hold their kernels to budgets
+#[derive(clap::Args)]
+#[command(after_help = "\
+Verdicts: native (all machine code), jit (some is compiled at load time), partial (some kernels \
+have nothing), no, unknown, host-only. partial, no and unknown exit 1, as does a broken budget.
+
+Examples:
+  obundle check --gpu MI100 /opt/rocm/lib
+  obundle check --gpu 'RTX 2080' --gpu sm_90 torch.whl
+  obundle check --gpu gfx90a,gfx942 --no-spills --max-scratch 0 libkernels.so")]
+pub struct Args {
+    /// Files, directories, or - for standard input
+    #[arg(value_name = "PATH", required = true)]
+    paths: Vec<PathBuf>,
+    /// gfx908, gfx908:sramecc+:xnack-, sm_75, 7.5, a product such as MI100, or native; repeatable.
+    /// Budgets then apply to the images that these GPUs load
+    #[arg(short, long = "gpu", value_name = "GPU", value_delimiter = ',')]
+    gpus: Vec<String>,
+    #[command(flatten)]
+    budgets: Budgets,
+    /// Accept the verdict "partial"
+    #[arg(long)]
+    allow_partial: bool,
+    /// Accept the verdict "unknown", and budgets on figures that a file does not record
+    #[arg(long)]
+    allow_unknown: bool,
+    /// Show every file, missing kernel and violation
+    #[arg(short, long)]
+    long: bool,
+    #[command(flatten)]
+    launch: LaunchOptions,
+    #[command(flatten)]
+    walk: walk::Options,
+    #[command(flatten)]
+    report: crate::report::Options,
+}
+
+struct Answer {
+    place: Arc<Place>,
+    gpu: Gpu,
+    judgement: Judgement,
+    /// The other settings of the assumed features under which the verdict differs.
+    otherwise: Vec<(Gpu, Verdict)>,
+}
+
+#[derive(Default)]
+struct Findings {
+    answers: Vec<Answer>,
+    violations: Vec<Violation>,
+    /// The kernels that were held to the budgets.
+    budgeted: u64,
+}
+
+pub fn run(args: &Args) -> Result<Status> {
+    let asked = parse_gpus(&args.gpus)?;
+    let has_budgets = args.budgets.are_set();
+    ensure!(
+        has_budgets || !asked.is_empty(),
+        "nothing to check: give --gpu, or a budget such as --no-spills"
+    );
+    ensure!(
+        !(args.report.csv && has_budgets && !asked.is_empty()),
+        "--csv holds one table, and --gpu with budgets gives two; use --json"
+    );
+    let alternatives: Vec<Vec<Gpu>> = asked.iter().map(Gpu::alternatives).collect();
+    let gpus: Vec<Gpu> = asked
+        .iter()
+        .chain(alternatives.iter().flatten())
+        .cloned()
+        .collect();
+
+    let names = Names::default();
+    let assessor = Assessor {
+        gpus: &gpus,
+        names: &names,
+        reads_all: asked.is_empty(),
+    };
+    let mut findings = Findings::default();
+    let outcome = assessor.run(
+        &Walk::new(&args.paths, &args.walk, Depth::Payloads)?,
+        |measured: &mut Measured, location, image, kernels| {
+            if has_budgets {
+                measured.add(
+                    &args.budgets,
+                    args.launch.launch(),
+                    &names,
+                    location,
+                    image,
+                    kernels,
+                );
+            }
+        },
+        |mut file| {
+            findings.answer(&file, &asked, &alternatives);
+            if has_budgets {
+                findings.budgeted +=
+                    args.budgets
+                        .collect(&mut file, asked.len(), &mut findings.violations);
+            }
+            Ok(())
+        },
+    )?;
+
+    match args.report.format() {
+        Some(format) => report::print_sheet(&findings, format, !asked.is_empty(), &outcome)?,
+        None => report::print_text(&findings, args, &asked, &outcome)?,
+    }
+    let passes = findings
+        .answers
+        .iter()
+        .all(|answer| args.accepts(answer.judgement.verdict))
+        && findings
+            .violations
+            .iter()
+            .all(|violation| violation.value.is_none() && args.allow_unknown);
+    Ok(outcome.status().max(if passes {
+        Status::Done
+    } else {
+        Status::Finding
+    }))
+}
+
+impl Args {
+    fn accepts(&self, verdict: Verdict) -> bool {
+        match verdict {
+            Verdict::HostOnly | Verdict::Native | Verdict::Jit => true,
+            Verdict::Unknown => self.allow_unknown,
+            Verdict::Partial => self.allow_partial,
+            Verdict::No => false,
+        }
+    }
+}
+
+impl Findings {
+    /// The file was assessed for the `asked` GPUs first, and then for each one's `alternatives`.
+    fn answer(&mut self, file: &File<Measured>, asked: &[Gpu], alternatives: &[Vec<Gpu>]) {
+        let mut indices = asked.len()..;
+        for (index, (gpu, alternatives)) in asked.iter().zip(alternatives).enumerate() {
+            let judgement = file.judge(index, gpu);
+            let others = alternatives.iter().zip(indices.by_ref());
+            let others =
+                others.map(|(other, index)| (other.clone(), file.judge(index, other).verdict));
+            let otherwise = others
+                .filter(|(_, verdict)| *verdict != judgement.verdict)
+                .collect();
+            self.answers.push(Answer {
+                place: file.end.place.clone(),
+                gpu: gpu.clone(),
+                judgement,
+                otherwise,
+            });
+        }
+    }
+}
+
+impl Answer {
+    fn alternative(&self) -> Option<String> {
+        self.otherwise
+            .first()
+            .map(|(gpu, verdict)| format!("as {gpu} it would be {}", verdict.name()))
+    }
+
+    /// The reason, with what was assumed to arrive at it.
+    fn full_reason(&self) -> String {
+        let reason = &self.judgement.reason;
+        match assumption(&self.gpu).filter(|_| self.judgement.verdict != Verdict::HostOnly) {
+            Some(assumed) => {
+                let other = self
+                    .alternative()
+                    .unwrap_or_else(|| "no other setting changes this".into());
+                format!("{reason} (assumed {assumed}; {other})")
+            }
+            None => reason.clone(),
+        }
+    }
+}

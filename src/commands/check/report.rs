@@ -1,0 +1,273 @@
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use gpu_code_object::Gpu;
+
+use super::budget::{Budget, Violation};
+use super::{Answer, Args, Findings};
+use crate::coverage::{Verdict, assumption, label};
+use crate::message::{Printable, counted, grouped};
+use crate::report::Align::{Left, Right};
+use crate::report::{
+    BAD, DOUBTFUL, Format, GOOD, HEADING, LOCATION, Out, Sheet, Table, Value, location_values,
+    shortened,
+};
+use crate::walk::Outcome;
+
+/// What fits a screen. `--long` shows the rest.
+const MAX_FILES: usize = 8;
+const MAX_MISSING: usize = 3;
+const MAX_VIOLATIONS: usize = 8;
+
+pub fn print_sheet(
+    findings: &Findings,
+    format: Format,
+    has_gpus: bool,
+    outcome: &Outcome,
+) -> io::Result<()> {
+    let mut sheet = Sheet::new(format)?;
+    if format == Format::Json || has_gpus {
+        sheet.begin(
+            "results",
+            [
+                "path",
+                "members",
+                "gpu",
+                "verdict",
+                "reason",
+                "missing_kernels",
+                "assumed",
+                "otherwise",
+            ],
+        )?;
+    }
+    for answer in &findings.answers {
+        let other = |(gpu, verdict): &(Gpu, Verdict)| {
+            Value::Object(vec![
+                ("gpu", gpu.to_string().into()),
+                ("verdict", verdict.name().into()),
+            ])
+        };
+        sheet.row([
+            Value::Text(answer.place.path.to_string_lossy()),
+            Value::Texts(&answer.place.members),
+            answer.gpu.to_string().into(),
+            answer.judgement.verdict.name().into(),
+            answer.full_reason().into(),
+            answer
+                .judgement
+                .missing
+                .iter()
+                .map(|name| name.as_str())
+                .collect(),
+            answer.gpu.assumed_features().into_iter().collect(),
+            answer.otherwise.iter().map(other).collect(),
+        ])?;
+    }
+    if format == Format::Json || !has_gpus {
+        sheet.begin(
+            "violations",
+            LOCATION
+                .into_iter()
+                .chain(["target", "name", "budget", "limit", "value"]),
+        )?;
+    }
+    for violation in &findings.violations {
+        sheet.row(location_values(&violation.location).into_iter().chain([
+            violation.target.as_deref().into(),
+            violation.name.as_ref().map(|name| name.as_str()).into(),
+            violation.budget.name().into(),
+            violation.limit.into(),
+            violation.value.into(),
+        ]))?;
+    }
+    sheet.finish(outcome)
+}
+
+pub fn print_text(
+    findings: &Findings,
+    args: &Args,
+    gpus: &[Gpu],
+    outcome: &Outcome,
+) -> io::Result<()> {
+    let mut out = Out::new().wide(args.long);
+    let mut separator = "";
+    for gpu in gpus {
+        write!(out, "{}", std::mem::replace(&mut separator, "\n"))?;
+        let answers = findings.answers.iter().filter(|answer| answer.gpu == *gpu);
+        print_answers(&mut out, gpu, answers.collect(), args.long)?;
+    }
+    if args.budgets.are_set() {
+        write!(out, "{separator}")?;
+        print_violations(&mut out, findings, args.long)?;
+    }
+    // With a GPU, the answers have already said which files have no device code.
+    if gpus.is_empty() {
+        out.finish(outcome)
+    } else {
+        out.flush()
+    }
+}
+
+fn print_answers(
+    out: &mut Out,
+    gpu: &Gpu,
+    mut answers: Vec<&Answer>,
+    long: bool,
+) -> io::Result<()> {
+    let assumed = assumption(gpu)
+        .map(|features| format!(", assuming {features}"))
+        .unwrap_or_default();
+    writeln!(out, "{}{assumed}", out.screen.paint(HEADING, label(gpu)))?;
+    let is_cut = !long && answers.len() > MAX_FILES;
+    if is_cut {
+        answers.sort_by_key(|answer| Reverse(answer.judgement.verdict));
+    }
+    for answer in answers
+        .iter()
+        .take(if is_cut { MAX_FILES } else { usize::MAX })
+    {
+        let (verdict, missing) = (answer.judgement.verdict, &answer.judgement.missing);
+        let style = match verdict {
+            Verdict::HostOnly | Verdict::Native => GOOD,
+            Verdict::Jit | Verdict::Unknown => DOUBTFUL,
+            Verdict::Partial | Verdict::No => BAD,
+        };
+        let word = out
+            .screen
+            .paint(style, format_args!("{:9}", verdict.name()));
+        writeln!(
+            out,
+            "  {word}  {}: {}",
+            Printable(&answer.place),
+            Printable(&answer.judgement.reason)
+        )?;
+        if let Some(alternative) = answer.alternative() {
+            writeln!(out, "{:13}{alternative}", "")?;
+        }
+        let shown = match (long, verdict, is_cut) {
+            (true, ..) => missing.len(),
+            (_, Verdict::Partial, false) => missing.len().min(MAX_MISSING),
+            _ => 0,
+        };
+        for name in &missing[..shown] {
+            let line = format!("{:13}missing: {}", "", Printable(name.demangled()));
+            writeln!(out, "{}", shortened(line, out.screen.width))?;
+        }
+        if 0 < shown && shown < missing.len() {
+            writeln!(
+                out,
+                "{:13}and {} more; --long lists them",
+                "",
+                grouped((missing.len() - shown) as u64)
+            )?;
+        }
+    }
+    if is_cut {
+        let tally = answers.chunk_by(|a, b| a.judgement.verdict == b.judgement.verdict);
+        let tally = tally.map(|same| {
+            format!(
+                "{} {}",
+                grouped(same.len() as u64),
+                same[0].judgement.verdict.name()
+            )
+        });
+        writeln!(
+            out,
+            "  {}: {}; --long lists them",
+            counted(answers.len(), "file"),
+            tally.collect::<Vec<_>>().join(", ")
+        )?;
+    }
+    if !assumed.is_empty() && answers.iter().all(|answer| answer.otherwise.is_empty()) {
+        writeln!(out, "  No other setting changes the answer.")?;
+    }
+    Ok(())
+}
+
+fn print_violations(out: &mut Out, findings: &Findings, long: bool) -> io::Result<()> {
+    let mut by_budget: BTreeMap<Budget, Vec<&Violation>> = BTreeMap::new();
+    findings.violations.iter().for_each(|violation| {
+        by_budget
+            .entry(violation.budget)
+            .or_default()
+            .push(violation)
+    });
+    if by_budget.is_empty() {
+        return writeln!(
+            out,
+            "{}: {} checked",
+            out.screen.paint(GOOD, "Within budget"),
+            counted(findings.budgeted, "kernel")
+        );
+    }
+    for (budget, mut violations) in by_budget {
+        match budget {
+            Budget::Occupancy => {
+                violations.sort_by_key(|violation| violation.value.unwrap_or(u32::MAX))
+            }
+            _ => violations.sort_by_key(|violation| Reverse(violation.value)),
+        }
+        let unknown = violations
+            .iter()
+            .filter(|violation| violation.value.is_none())
+            .count() as u64;
+        let limit = if budget == Budget::Spills {
+            String::new()
+        } else {
+            format!(" {}", violations[0].limit)
+        };
+        let flag = out
+            .screen
+            .paint(BAD, format_args!("--{}{limit}", budget.name()));
+        let (broken, total) = (
+            grouped(violations.len() as u64 - unknown),
+            counted(findings.budgeted, "kernel"),
+        );
+        let doubt = if unknown > 0 {
+            format!(
+                ", unknown for {} (--allow-unknown accepts that)",
+                grouped(unknown)
+            )
+        } else {
+            String::new()
+        };
+        writeln!(out, "{flag}: broken by {broken} of {total}{doubt}")?;
+
+        let mut table = Table::new([
+            ("  VALUE", Right),
+            ("TARGET", Left),
+            ("FILE", Left),
+            ("KERNEL", Left),
+        ]);
+        let shown = if long {
+            violations.len()
+        } else {
+            violations.len().min(MAX_VIOLATIONS)
+        };
+        for violation in &violations[..shown] {
+            table.push([
+                violation
+                    .value
+                    .map_or("unknown".to_owned(), |value| value.to_string()),
+                violation.target.as_deref().unwrap_or("-").to_owned(),
+                violation.location.place.file_name(),
+                violation
+                    .name
+                    .as_ref()
+                    .map_or("(its kernels cannot be read)", |name| name.demangled())
+                    .to_owned(),
+            ]);
+        }
+        table.print(out)?;
+        if shown < violations.len() {
+            writeln!(
+                out,
+                "  and {} more; --long lists them",
+                grouped((violations.len() - shown) as u64)
+            )?;
+        }
+    }
+    Ok(())
+}

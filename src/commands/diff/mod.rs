@@ -1,0 +1,70 @@
+mod compare;
+mod report;
+mod snapshot;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use crate::cli::Status;
+use crate::figures::LaunchOptions;
+use crate::message::{self, counted};
+use crate::names::Names;
+use crate::walk;
+use compare::Difference;
+use snapshot::Snapshot;
+
+/// Show the targets and kernels that were added, removed or changed
+#[derive(clap::Args)]
+#[command(after_help = "\
+Kernels are matched by target and name. The order of entries, compression, and hashes of source \
+paths in names are not changes.
+
+Examples:
+  obundle diff old/libkernels.so new/libkernels.so
+  obundle diff --fail-on-regression -t gfx90a release.whl candidate.whl")]
+pub struct Args {
+    /// A file or a directory
+    old: PathBuf,
+    /// The file or directory to compare with it
+    new: PathBuf,
+    /// Exit with status 1 on any difference
+    #[arg(long)]
+    exit_code: bool,
+    /// Exit with status 1 on a lost target, more spills or scratch, or lower occupancy
+    #[arg(long)]
+    fail_on_regression: bool,
+    /// Show every kernel
+    #[arg(short, long)]
+    long: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    launch: LaunchOptions,
+    #[command(flatten)]
+    walk: walk::Options,
+}
+
+pub fn run(args: &Args) -> Result<Status> {
+    let names = Names::default();
+    let (mut old, mut outcome) = Snapshot::take(&args.old, args, &names)?;
+    let (mut new, new_outcome) = Snapshot::take(&args.new, args, &names)?;
+    outcome.merge(new_outcome);
+    if old.opaque + new.opaque > 0 {
+        let images = counted(old.opaque + new.opaque, "image");
+        message::warning(format_args!(
+            "{images} of bitcode, SPIR-V, LTO-IR or other data can be compared only by target"
+        ));
+    }
+    let difference = Difference::between(&mut old, &mut new);
+    match args.json {
+        true => report::print_json(&difference, &outcome)?,
+        false => report::print_text(&difference, args.long, &outcome)?,
+    }
+    let fails = args.exit_code && !difference.is_empty()
+        || args.fail_on_regression && difference.has_regression();
+    Ok(outcome
+        .status()
+        .max(if fails { Status::Finding } else { Status::Done }))
+}

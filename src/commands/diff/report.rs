@@ -1,0 +1,250 @@
+use std::io::{self, Write};
+
+use clap::builder::styling::Style;
+
+use super::compare::{Change, Class, Difference};
+use super::snapshot::{Instance, TargetName};
+use crate::figures::Field;
+use crate::message::{Printable, counted, grouped};
+use crate::report::Align::Left;
+use crate::report::{BAD, Format, GOOD, HEADING, Out, Sheet, Table, Value};
+use crate::walk::Outcome;
+
+/// What fits a screen. `--long` shows the rest.
+const MAX_REGRESSIONS: usize = 10;
+const MAX_OTHERS: usize = 4;
+
+pub fn print_json(difference: &Difference<'_>, outcome: &Outcome) -> io::Result<()> {
+    const COLUMNS: [&str; 4] = ["target", "name", "old", "new"];
+    fn values<'a>(
+        named: &'a Instance,
+        old: Option<&'a Instance>,
+        new: Option<&'a Instance>,
+    ) -> [Value<'a>; 4] {
+        let location =
+            |side: Option<&'a Instance>| side.map(|instance| &instance.origin.location).into();
+        [
+            named.origin.target.as_str().into(),
+            named.name.as_str().into(),
+            location(old),
+            location(new),
+        ]
+    }
+    let mut sheet = Sheet::new(Format::Json)?;
+    for (key, targets) in [
+        ("targets_added", &difference.targets_added),
+        ("targets_removed", &difference.targets_removed),
+    ] {
+        sheet.field(
+            key,
+            targets
+                .iter()
+                .map(|target| target.as_str())
+                .collect::<Value<'_>>(),
+        )?;
+    }
+    sheet.begin("added", COLUMNS)?;
+    difference
+        .added
+        .iter()
+        .try_for_each(|new| sheet.row(values(new, None, Some(new))))?;
+    sheet.begin("removed", COLUMNS)?;
+    difference
+        .removed
+        .iter()
+        .try_for_each(|old| sheet.row(values(old, Some(old), None)))?;
+    sheet.begin(
+        "changed",
+        COLUMNS
+            .into_iter()
+            .chain(["code_changed", "fields", "regression"]),
+    )?;
+    for change in &difference.changed {
+        let fields = change
+            .fields()
+            .map(|(field, old, new)| (field.key(), Value::from_iter([old, new])));
+        let more = [
+            change.code_changed().into(),
+            Value::Object(fields.collect()),
+            (change.class() == Class::Regression).into(),
+        ];
+        sheet.row(
+            values(change.new, Some(change.old), Some(change.new))
+                .into_iter()
+                .chain(more),
+        )?;
+    }
+    sheet.field("unchanged", difference.unchanged)?;
+    sheet.finish(outcome)
+}
+
+pub fn print_text(difference: &Difference<'_>, long: bool, outcome: &Outcome) -> io::Result<()> {
+    let mut out = Out::new().wide(long);
+    let lists = [
+        ("Targets lost", BAD, &difference.targets_removed),
+        ("Targets gained", GOOD, &difference.targets_added),
+    ];
+    for (title, style, targets) in lists.into_iter().filter(|list| !list.2.is_empty()) {
+        let names: Vec<&str> = targets.iter().map(|target| target.as_str()).collect();
+        writeln!(
+            out,
+            "{}: {}\n",
+            out.screen.paint(style, title),
+            Printable(names.join(", "))
+        )?;
+    }
+
+    let limit = |usual: usize| if long { usize::MAX } else { usual };
+    let changes = |class: Class| -> Vec<_> {
+        let of_class = difference
+            .changed
+            .iter()
+            .filter(|change| change.class() == class);
+        of_class.map(|change| (change.new, Some(change))).collect()
+    };
+    // The kernels of a target that came or went as a whole go without saying.
+    let apart_from = |kernels: &[&'_ Instance], targets: &[&TargetName]| -> Vec<usize> {
+        (0..kernels.len())
+            .filter(|index| !targets.contains(&&kernels[*index].origin.target))
+            .collect()
+    };
+    let removed = apart_from(&difference.removed, &difference.targets_removed).into_iter();
+    let added = apart_from(&difference.added, &difference.targets_added).into_iter();
+    let sections = [
+        (
+            "Regressions",
+            BAD,
+            changes(Class::Regression),
+            MAX_REGRESSIONS,
+        ),
+        (
+            "Removed",
+            HEADING,
+            removed
+                .map(|index| (difference.removed[index], None))
+                .collect(),
+            MAX_OTHERS,
+        ),
+        (
+            "Added",
+            HEADING,
+            added.map(|index| (difference.added[index], None)).collect(),
+            MAX_OTHERS,
+        ),
+        (
+            "Changed in resources",
+            HEADING,
+            changes(Class::Resources),
+            MAX_OTHERS,
+        ),
+        (
+            "Changed in code alone",
+            HEADING,
+            changes(Class::CodeAlone),
+            MAX_OTHERS,
+        ),
+    ];
+    for (title, style, rows, usual) in &sections {
+        print_section(&mut out, title, *style, rows, limit(*usual))?;
+    }
+
+    if difference.is_empty() {
+        writeln!(
+            out,
+            "No differences in {}.",
+            counted(difference.unchanged, "kernel")
+        )?;
+    } else {
+        let [added, removed, changed, unchanged] = [
+            difference.added.len(),
+            difference.removed.len(),
+            difference.changed.len(),
+            difference.unchanged,
+        ]
+        .map(|count| grouped(count as u64));
+        writeln!(
+            out,
+            "Kernels, once per target: {added} added, {removed} removed, {changed} changed, {unchanged} the same."
+        )?;
+    }
+    out.finish(outcome)
+}
+
+fn print_section(
+    out: &mut Out,
+    title: &str,
+    style: Style,
+    rows: &[(&Instance, Option<&Change<'_>>)],
+    limit: usize,
+) -> io::Result<()> {
+    if rows.is_empty() {
+        return Ok(());
+    }
+    writeln!(
+        out,
+        "{} ({})",
+        out.screen.paint(style, title),
+        grouped(rows.len() as u64)
+    )?;
+    let mut table = Table::new([("", Left), ("", Left), ("", Left)]);
+    let shown = &rows[..rows.len().min(limit)];
+    shown
+        .iter()
+        .for_each(|(kernel, _)| table.fit(&["", kernel.origin.target.as_str(), ""]));
+    for (kernel, change) in shown {
+        write!(
+            out,
+            "{}",
+            table.line(
+                &["", kernel.origin.target.as_str(), kernel.name.demangled()],
+                out.screen
+            )
+        )?;
+        if let Some(summary) = change.map(summary).filter(|summary| !summary.is_empty()) {
+            write!(
+                out,
+                "{}",
+                table.line(&["", "", &format!("  {summary}")], out.screen.unbounded())
+            )?;
+        }
+    }
+    if shown.len() < rows.len() {
+        writeln!(
+            out,
+            "  and {} more; --long lists them",
+            grouped((rows.len() - shown.len()) as u64)
+        )?;
+    }
+    writeln!(out)
+}
+
+/// `scratch 0 -> 80, occupancy 8 -> 4`, with what makes a regression first.
+fn summary(change: &Change<'_>) -> String {
+    let show = |value: Option<u32>| value.map_or("?".to_owned(), |value| value.to_string());
+    let mut fields: Vec<_> = change.fields().collect();
+    fields.sort_by_key(|(field, ..)| match field {
+        Field::Scratch
+        | Field::Occupancy
+        | Field::VgprSpills
+        | Field::SgprSpills
+        | Field::SpillInstructions => 0,
+        Field::CodeSize => 2,
+        _ => 1,
+    });
+    let stack = match (
+        change.old.figures.scratch_is_lower_bound,
+        change.new.figures.scratch_is_lower_bound,
+    ) {
+        (false, true) => Some("stack now unbounded".to_owned()),
+        (true, false) => Some("stack now bounded".to_owned()),
+        _ => None,
+    };
+    let parts = fields
+        .into_iter()
+        .map(|(field, old, new)| format!("{} {} -> {}", field.key(), show(old), show(new)));
+    stack
+        .into_iter()
+        .chain(parts)
+        .collect::<Vec<_>>()
+        .join(", ")
+}

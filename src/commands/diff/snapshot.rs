@@ -1,0 +1,151 @@
+//! All that is compared of one side.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Result;
+use gpu_code_object::{CodeObject, Kernel, Target, stable_name};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::Args;
+use crate::figures::Figures;
+use crate::names::{Name, Names};
+use crate::walk::{Container, Depth, Image, Kind, Location, Outcome, Reader, Walk};
+
+/// PTX counts as a target of its own, under nvcc's name for it. It sorts as GPUs do.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct TargetName(Option<Target>, String);
+
+impl TargetName {
+    fn of(image: &Image) -> TargetName {
+        match (&image.label, image.kind) {
+            (Some(label), Some(Kind::Ptx)) => {
+                TargetName(Some(label.to_virtual()), label.to_virtual().to_string())
+            }
+            (label, _) => TargetName(label.clone(), image.target_name().to_owned()),
+        }
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.1
+    }
+}
+
+pub struct Origin {
+    pub location: Location,
+    pub target: TargetName,
+    /// The same target, in a form that is quick to compare.
+    target_key: Name,
+}
+
+/// One copy of a kernel.
+pub struct Instance {
+    pub origin: Arc<Origin>,
+    pub name: Name,
+    stable_name: Name,
+    pub figures: Figures,
+    pub code_hash: u64,
+}
+
+impl Instance {
+    /// Equal for the instances, on either side, that are one kernel for one target.
+    pub fn key(&self) -> (usize, usize) {
+        (self.origin.target_key.address(), self.stable_name.address())
+    }
+
+    pub fn contents(&self) -> (&Figures, u64) {
+        (&self.figures, self.code_hash)
+    }
+}
+
+#[derive(Default)]
+pub struct Snapshot {
+    pub targets: BTreeSet<TargetName>,
+    pub kernels: Vec<Instance>,
+    /// Images whose kernels cannot be read, in containers that have no others.
+    pub opaque: usize,
+}
+
+impl Snapshot {
+    pub fn take(path: &PathBuf, args: &Args, names: &Names) -> Result<(Snapshot, Outcome)> {
+        let inspect =
+            |container: &Container, reader: &mut Reader, emit: &mut dyn FnMut(Snapshot)| {
+                emit(Snapshot::of(container, reader, args, names));
+            };
+        let mut all = Snapshot::default();
+        let outcome = Walk::new(std::slice::from_ref(path), &args.walk, Depth::Payloads)?.items(
+            inspect,
+            |part| {
+                all.targets.extend(part.targets);
+                all.kernels.extend(part.kernels);
+                all.opaque += part.opaque;
+                Ok(())
+            },
+        )?;
+        Ok((all, outcome))
+    }
+
+    fn of(container: &Container, reader: &mut Reader, args: &Args, names: &Names) -> Snapshot {
+        let is_device =
+            |image: &Image| image.may_be(|kind| !matches!(kind, Kind::Host | Kind::Nested));
+        let devices = || container.images.iter().filter(|image| is_device(image));
+        let mut snapshot = Snapshot {
+            targets: devices().map(TargetName::of).collect(),
+            ..Snapshot::default()
+        };
+        // PTX beside machine code would only say everything twice.
+        let has_machine_code = devices().any(|image| image.kind.is_some_and(Kind::is_machine_code));
+        let is_compared =
+            |kind: Kind| kind.is_machine_code() || kind == Kind::Ptx && !has_machine_code;
+        let mut compared = 0;
+        reader.read(
+            container,
+            |image| image.may_be(is_compared),
+            |image, kind, payload| {
+                if !is_compared(kind) {
+                    return Ok(());
+                }
+                compared += 1;
+                let target = TargetName::of(image);
+                let origin = Arc::new(Origin {
+                    location: container.location(image),
+                    target_key: names.intern(target.as_str()),
+                    target,
+                });
+                snapshot
+                    .kernels
+                    .extend(CodeObject::parse(payload)?.kernels()?.iter().map(|kernel| {
+                        let (name, stable) = (names.intern(kernel.name), stable_name(kernel.name));
+                        Instance {
+                            origin: origin.clone(),
+                            stable_name: if stable == kernel.name {
+                                name.clone()
+                            } else {
+                                names.intern(&stable)
+                            },
+                            name,
+                            figures: Figures::of(kernel, args.launch.launch()),
+                            code_hash: code_hash(kernel, kind, &stable),
+                        }
+                    }));
+                Ok(())
+            },
+        );
+        snapshot.opaque = if compared == 0 { devices().count() } else { 0 };
+        snapshot
+    }
+}
+
+fn code_hash(kernel: &Kernel<'_>, kind: Kind, stable_name: &str) -> u64 {
+    let code = kernel.code.unwrap_or_default();
+    match kind == Kind::Ptx && stable_name != kernel.name {
+        // PTX spells out the kernel's name in each of its parameters.
+        true => xxh3_64(
+            String::from_utf8_lossy(code)
+                .replace(kernel.name, stable_name)
+                .as_bytes(),
+        ),
+        false => xxh3_64(code),
+    }
+}

@@ -1,0 +1,156 @@
+//! The kernel table, which is printed as it grows.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use super::Args;
+use super::row::Row;
+use crate::figures::Field;
+use crate::message::Printable;
+use crate::report::Align::{Left, Right};
+use crate::report::{HEADING, Out, Table};
+use crate::walk::{Kind, Outcome, Place};
+
+pub struct KernelTable {
+    out: Out,
+    table: Table,
+    mangled: bool,
+    place: Option<Arc<Place>>,
+}
+
+impl KernelTable {
+    pub fn new(args: &Args) -> KernelTable {
+        let figures = [
+            "REGS", "SGPRS", "SPILLS", "SCRATCH", "SHARED", "OCC", "  CODE",
+        ]
+        .map(|name| (name, Right));
+        let table = Table::new(
+            [("TARGET", Left)]
+                .into_iter()
+                .chain(figures)
+                .chain([("KERNEL", Left)]),
+        );
+        KernelTable {
+            out: Out::new().wide(args.wide),
+            table,
+            mangled: args.mangled,
+            place: None,
+        }
+    }
+
+    /// Prints the kernels of one image, under a heading if they begin a file.
+    pub fn print_image(&mut self, rows: &[Row]) -> io::Result<()> {
+        let Some(first) = rows.first() else {
+            return Ok(());
+        };
+        let place = &first.origin.location.place;
+        if self
+            .place
+            .as_ref()
+            .is_none_or(|last| !Arc::ptr_eq(last, place))
+        {
+            // The targets to come are not known yet, so there is room for the usual longest.
+            self.table.fit(&[
+                if first.origin.kind == Kind::Amdgpu {
+                    "gfx90a:xnack-"
+                } else {
+                    "sm_100a ptx"
+                },
+                "",
+            ]);
+            self.table.fit(&[&first.origin.target_name, ""]);
+            let separator = if self.place.replace(place.clone()).is_some() {
+                "\n"
+            } else {
+                ""
+            };
+            writeln!(
+                self.out,
+                "{separator}{}",
+                self.out.screen.paint(HEADING, Printable(place))
+            )?;
+            self.out
+                .write_all(self.table.heading(self.out.screen).as_bytes())?;
+        }
+        rows.iter().try_for_each(|row| self.print_row(row, ""))
+    }
+
+    /// Prints rows that come from anywhere, each with its file if there are several.
+    pub fn print_sorted(&mut self, rows: &[Row]) -> io::Result<()> {
+        let Some(first) = rows.first() else {
+            return Ok(());
+        };
+        let is_elsewhere =
+            |row: &Row| !Arc::ptr_eq(&row.origin.location.place, &first.origin.location.place);
+        let has_several_files = rows.iter().any(is_elsewhere);
+        rows.iter()
+            .for_each(|row| self.table.fit(&cells(row, String::new())));
+        self.out
+            .write_all(self.table.heading(self.out.screen).as_bytes())?;
+        rows.iter().try_for_each(|row| match has_several_files {
+            true => self.print_row(row, &format!("{}: ", row.origin.location.place.file_name())),
+            false => self.print_row(row, ""),
+        })
+    }
+
+    fn print_row(&mut self, row: &Row, prefix: &str) -> io::Result<()> {
+        let name = if self.mangled {
+            row.name.as_str()
+        } else {
+            row.name.demangled()
+        };
+        let line = self
+            .table
+            .line(&cells(row, format!("{prefix}{name}")), self.out.screen);
+        self.out.write_all(line.as_bytes())?;
+        for argument in row.arguments.as_deref().unwrap_or_default() {
+            let words = [&argument.kind, &argument.type_name, &argument.name]
+                .into_iter()
+                .flatten();
+            let words = words.map(|word| format!("  {word}")).collect::<String>();
+            let (offset, size) = (argument.offset, argument.size);
+            writeln!(
+                self.out,
+                "    at {offset:>4}, {size:>3} bytes{}",
+                Printable(words)
+            )?;
+        }
+        Ok(())
+    }
+
+    pub fn finish(self, outcome: &Outcome) -> io::Result<()> {
+        self.out.finish(outcome)
+    }
+}
+
+/// `-` is "does not apply" and `?` is "the file does not say".
+fn cells(row: &Row, name: String) -> [String; 9] {
+    let (figures, origin) = (&row.figures, &row.origin);
+    let is_ptx = origin.kind == Kind::Ptx;
+    let or = |value: Option<u32>, absent: &str| {
+        value.map_or_else(|| absent.to_owned(), |value| value.to_string())
+    };
+    let unknown = if is_ptx { "-" } else { "?" };
+    let show = |field| or(figures.get(field), unknown);
+    let spills = match (
+        figures.get(Field::VgprSpills),
+        figures.get(Field::SgprSpills),
+    ) {
+        (Some(vector @ 1..), Some(0)) => format!("{vector}v"),
+        (Some(0), Some(scalar @ 1..)) => format!("{scalar}s"),
+        (Some(vector @ 1..), Some(scalar)) => format!("{vector}v{scalar}s"),
+        _ => or(figures.spill_count(), unknown),
+    };
+    let is_open_ended = figures.scratch_is_lower_bound && figures.get(Field::Scratch).is_some();
+    [
+        format!("{}{}", origin.target_name, if is_ptx { " ptx" } else { "" }),
+        show(Field::Registers),
+        or(figures.get(Field::Sgprs), "-"),
+        spills,
+        show(Field::Scratch) + if is_open_ended { "+" } else { "" },
+        show(Field::Shared),
+        show(Field::Occupancy),
+        show(Field::CodeSize),
+        name,
+    ]
+}

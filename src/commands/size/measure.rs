@@ -1,0 +1,282 @@
+//! Divides one container among its images, their kernels and their sections.
+
+use std::ops::{AddAssign, Sub};
+use std::sync::Arc;
+
+use anyhow::Result;
+use gpu_code_object::{CodeObject, Role};
+
+use super::{Args, By, waste};
+use crate::names::{Name, Names};
+use crate::shares::Shares;
+use crate::walk::{Container, Image, Kind, Packaging, Place, Reader};
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Amount {
+    pub stored: u64,
+    /// Decompressed.
+    pub size: u64,
+}
+
+impl AddAssign for Amount {
+    fn add_assign(&mut self, other: Amount) {
+        self.stored = self.stored.saturating_add(other.stored);
+        self.size = self.size.saturating_add(other.size);
+    }
+}
+
+impl Sub for Amount {
+    type Output = Amount;
+
+    fn sub(self, other: Amount) -> Amount {
+        Amount {
+            stored: self.stored.saturating_sub(other.stored),
+            size: self.size.saturating_sub(other.size),
+        }
+    }
+}
+
+/// A piece of an image.
+pub struct Part {
+    pub name: Name,
+    pub amount: Amount,
+    /// The length of a kernel's or function's code. `None` for any other part.
+    pub code_size: Option<u64>,
+}
+
+pub struct MeasuredImage {
+    pub target: Name,
+    pub kind: Kind,
+    pub amount: Amount,
+    pub debug: Amount,
+    /// Kernels, device functions and the rest. They add up to the image.
+    pub symbols: Vec<Part>,
+    /// Sections or their categories, if those were asked for. They too add up to the image.
+    pub sections: Vec<Part>,
+}
+
+pub struct Measured {
+    pub place: Arc<Place>,
+    pub is_prelink: bool,
+    pub images: Vec<MeasuredImage>,
+    /// Headers and padding.
+    pub overhead: Amount,
+    /// The bytes of the file, before any zip compression, that all of this stands for.
+    pub covered: u64,
+    /// The bytes on disk that compression would save, going by a sample.
+    pub compressible: u64,
+}
+
+pub struct Meter<'a> {
+    pub args: &'a Args,
+    pub names: &'a Names,
+}
+
+impl Meter<'_> {
+    pub fn measure(&self, container: &Container, reader: &mut Reader) -> Measured {
+        let place = container.site.place.clone();
+        let on_disk = |bytes: u64| {
+            if place.density < 1.0 {
+                (bytes as f64 * place.density) as u64
+            } else {
+                bytes
+            }
+        };
+        let in_images = container
+            .images
+            .iter()
+            .map(|image| image.stored_size)
+            .fold(0, u64::saturating_add);
+        let extent = if container.packaging == Packaging::Sections {
+            in_images
+        } else {
+            container.bytes.len() as u64
+        };
+        // Entries that share one payload would otherwise count for more than there is.
+        let mut shares = Shares::new(in_images.min(extent), [in_images]);
+        let stored: Vec<u64> = container
+            .images
+            .iter()
+            .map(|image| shares.next(image.stored_size))
+            .collect();
+
+        let (mut images, mut sample) = (Vec::new(), waste::Sample::new(container));
+        let mut is_done = vec![false; container.images.len()];
+        let mut covered = 0;
+        let mut add = |image: &Image, kind: Kind, payload: Option<&[u8]>| -> Result<()> {
+            if kind != Kind::Nested {
+                let amount = Amount {
+                    stored: on_disk(stored[image.index]),
+                    size: image.size,
+                };
+                images.push(self.divide(
+                    image,
+                    kind,
+                    amount,
+                    payload.filter(|_| kind.is_code_object()),
+                )?);
+                covered += stored[image.index];
+            }
+            Ok(())
+        };
+        let is_read = |image: &Image| {
+            image.may_be(|kind| {
+                kind.is_code_object() || image.compression.is_none() && kind != Kind::Host
+            })
+        };
+        reader.read(container, is_read, |image, kind, payload| {
+            add(image, kind, Some(payload))?;
+            sample.add(image, kind, payload);
+            is_done[image.index] = true;
+            Ok(())
+        });
+        // What is not a code object, or is a damaged one, still takes its room.
+        for image in container
+            .images
+            .iter()
+            .filter(|image| image.is_selected && !image.is_host() && !is_done[image.index])
+        {
+            add(image, image.kind.unwrap_or(Kind::Other), None)
+                .expect("nothing is parsed without a payload");
+        }
+
+        let is_filtered = !self.args.walk.targets.is_empty() || self.args.name.is_some();
+        let overhead = if is_filtered {
+            0
+        } else {
+            extent.saturating_sub(in_images)
+        };
+        Measured {
+            is_prelink: container.is_in_prelink_section(),
+            images,
+            overhead: Amount {
+                stored: on_disk(overhead),
+                size: overhead,
+            },
+            covered: covered + overhead,
+            // A wheel is compressed already.
+            compressible: if place.density < 1.0 {
+                0
+            } else {
+                sample.saving()
+            },
+            place,
+        }
+    }
+
+    fn divide(
+        &self,
+        image: &Image,
+        kind: Kind,
+        amount: Amount,
+        payload: Option<&[u8]>,
+    ) -> Result<MeasuredImage> {
+        let part = |name: &str, amount, code_size| Part {
+            name: self.names.intern(name),
+            amount,
+            code_size,
+        };
+        let target = self.names.intern(image.target_name());
+        let mut measured = MeasuredImage {
+            target,
+            kind,
+            amount,
+            debug: Amount::default(),
+            symbols: Vec::new(),
+            sections: Vec::new(),
+        };
+        let Some(payload) = payload else {
+            let whole = || part(&format!("[{}]", kind.name()), amount, None);
+            (measured.symbols, measured.sections) = (vec![whole()], vec![whole()]);
+            return Ok(self.filtered(measured));
+        };
+        let object = CodeObject::parse(payload)?;
+        let divider = || {
+            let mut shares = Shares::new(amount.stored, [amount.size]);
+            move |size: u64| Amount {
+                stored: shares.next(size),
+                size,
+            }
+        };
+
+        let sections = object.sections()?;
+        let mut share = divider();
+        let mut groups: Vec<(&str, Role, u64)> = sections
+            .iter()
+            .map(|section| (section.stem(), section.role, section.size))
+            .collect();
+        groups.sort_unstable_by_key(|(stem, ..)| *stem);
+        for group in groups.chunk_by(|a, b| a.0 == b.0) {
+            let (stem, role, amount) = (
+                group[0].0,
+                group[0].1,
+                share(group.iter().map(|section| section.2).sum()),
+            );
+            if role == Role::Debug {
+                measured.debug += amount;
+            }
+            match self.args.by {
+                By::Section => measured.sections.push(part(stem, amount, None)),
+                By::Category if kind == Kind::Ptx => {
+                    measured.sections.push(part("ptx", amount, None))
+                }
+                By::Category => measured
+                    .sections
+                    .push(part(&role.to_string(), amount, None)),
+                _ => {}
+            }
+        }
+
+        let (kernels, functions) = (object.kernels()?, object.functions()?);
+        let kernels = kernels.iter().map(|kernel| {
+            (
+                kernel.name,
+                kernel.footprint,
+                Some(kernel.code_size().unwrap_or(0)),
+            )
+        });
+        let functions = functions.iter().map(|function| {
+            (
+                function.name,
+                function.footprint,
+                Some(function.code.len() as u64),
+            )
+        });
+        let rest = [
+            ("[debug information]", measured.debug.size, None),
+            ("[symbols, tables and shared data]", u64::MAX, None),
+        ];
+        let (mut share, mut left) = (divider(), amount.size);
+        for (name, size, code_size) in kernels.chain(functions).chain(rest) {
+            let size = size.min(left);
+            left -= size;
+            if size > 0 {
+                measured.symbols.push(part(name, share(size), code_size));
+            }
+        }
+        Ok(self.filtered(measured))
+    }
+
+    /// With `--name`, an image is no more than its matching kernels.
+    fn filtered(&self, mut image: MeasuredImage) -> MeasuredImage {
+        let Some(regex) = &self.args.name else {
+            return image;
+        };
+        let matches =
+            |name: &Name| regex.is_match(name.as_str()) || regex.is_match(name.demangled());
+        image
+            .symbols
+            .retain(|part| part.code_size.is_some() && matches(&part.name));
+        (image.amount, image.debug) = Default::default();
+        image
+            .symbols
+            .iter()
+            .for_each(|part| image.amount += part.amount);
+        image.sections = vec![Part {
+            name: self.names.intern("[matching kernels]"),
+            amount: image.amount,
+            code_size: None,
+        }];
+        image
+    }
+}

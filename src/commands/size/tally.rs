@@ -1,0 +1,238 @@
+//! Adds the measurements up into rows.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+
+use super::measure::{Amount, Measured};
+use super::waste::{Repeats, Waste};
+use super::{Args, By};
+use crate::demangle::template;
+use crate::message::{counted, grouped};
+use crate::names::{Name, Names};
+use crate::walk::FileEnd;
+
+pub const OVERHEAD: &str = "[container headers and padding]";
+
+#[derive(Clone)]
+pub struct Row {
+    pub name: Name,
+    pub amount: Amount,
+    /// The images, kernel copies or sections in it. 0 for a row of what is left over.
+    pub count: u64,
+}
+
+pub struct Summary {
+    /// The largest first, and what is left over last. The stored sizes add up to `total`.
+    pub rows: Vec<Row>,
+    pub rest: Row,
+    pub total: u64,
+    pub device: Amount,
+    pub debug: Amount,
+    pub prelink: Amount,
+    pub compressible: u64,
+    /// The most wasteful first.
+    pub repeats: Vec<(Name, Repeats)>,
+}
+
+pub struct Tally<'a> {
+    args: &'a Args,
+    pub names: &'a Names,
+    rows: HashMap<Name, (Amount, u64)>,
+    /// By file, target and kernel, for the treemap.
+    pub leaves: HashMap<[Name; 3], Amount>,
+    waste: Waste,
+    device: Amount,
+    overhead: Amount,
+    total: u64,
+    /// What all files come to once zip members are inflated, and how much of that is accounted for.
+    expanded: u64,
+    covered: u64,
+}
+
+impl<'a> Tally<'a> {
+    pub fn new(args: &'a Args, names: &'a Names) -> Self {
+        let (rows, leaves, waste, device, overhead) = Default::default();
+        Tally {
+            args,
+            names,
+            rows,
+            leaves,
+            waste,
+            device,
+            overhead,
+            total: 0,
+            expanded: 0,
+            covered: 0,
+        }
+    }
+
+    pub fn add(&mut self, measured: Measured) {
+        self.waste.add(&measured);
+        self.covered += measured.covered;
+        self.overhead += measured.overhead;
+        let file = self.names.intern(&measured.place.to_string());
+        let mut count = |name: &Name, amount| {
+            let row = self.rows.entry(name.clone()).or_default();
+            row.0 += amount;
+            row.1 += 1;
+        };
+        for image in measured
+            .images
+            .iter()
+            .filter(|image| self.args.name.is_none() || image.amount.size > 0)
+        {
+            self.device += image.amount;
+            match self.args.by {
+                By::Target => count(&image.target, image.amount),
+                By::File => count(&file, image.amount),
+                By::Kernel | By::Template => image
+                    .symbols
+                    .iter()
+                    .for_each(|part| count(&part.name, part.amount)),
+                By::Section | By::Category => image
+                    .sections
+                    .iter()
+                    .for_each(|part| count(&part.name, part.amount)),
+            }
+            for part in image.symbols.iter().filter(|_| self.args.html.is_some()) {
+                *self
+                    .leaves
+                    .entry([file.clone(), image.target.clone(), part.name.clone()])
+                    .or_default() += part.amount;
+            }
+        }
+    }
+
+    pub fn end_file(&mut self, end: &FileEnd) {
+        self.total += end.size_on_disk;
+        self.expanded = self
+            .expanded
+            .saturating_add(end.size_on_disk)
+            .saturating_add(end.expansion);
+        let is_in_wheel = end.expansion > 0;
+        self.waste
+            .end_file(end.place.members.is_empty() || is_in_wheel);
+    }
+
+    pub fn summarize(&self, top: Option<usize>) -> Summary {
+        let row = |(name, (amount, count)): (&Name, &(Amount, u64))| Row {
+            name: name.clone(),
+            amount: *amount,
+            count: *count,
+        };
+        let mut rows: Vec<Row> = match self.args.by {
+            By::Template => self.by_template().iter().map(row).collect(),
+            _ => self.rows.iter().map(row).collect(),
+        };
+        rows.sort_by(|a, b| {
+            b.amount
+                .cmp(&a.amount)
+                .then_with(|| a.name.as_str().cmp(b.name.as_str()))
+        });
+        if let Some(top) = top.filter(|top| rows.len() > *top) {
+            let others = rows.split_off(top);
+            let mut joined = self.leftover(
+                &format!("[{} more]", grouped(others.len() as u64)),
+                Amount::default(),
+            );
+            others.iter().for_each(|row| joined.amount += row.amount);
+            rows.push(joined);
+        }
+
+        let mut accounted = self.device;
+        accounted += self.overhead;
+        let is_filtered = !self.args.walk.targets.is_empty() || self.args.name.is_some();
+        let stored = self.total.saturating_sub(accounted.stored);
+        let size = if self.expanded == self.total {
+            stored
+        } else {
+            self.expanded.saturating_sub(self.covered)
+        };
+        let rest = self.leftover(
+            if is_filtered {
+                "[everything else]"
+            } else {
+                "[not device code]"
+            },
+            Amount { stored, size },
+        );
+        rows.extend(Some(self.leftover(OVERHEAD, self.overhead)).filter(|row| row.amount.size > 0));
+        rows.push(rest.clone());
+
+        let mut repeats: Vec<_> = self
+            .waste
+            .repeats
+            .iter()
+            .map(|(name, repeats)| (name.clone(), repeats.clone()))
+            .collect();
+        repeats.sort_by(|a, b| {
+            (Reverse(a.1.amount), a.0.as_str()).cmp(&(Reverse(b.1.amount), b.0.as_str()))
+        });
+        let Waste {
+            debug,
+            prelink,
+            compressible,
+            ..
+        } = self.waste;
+        Summary {
+            rows,
+            rest,
+            total: self.total,
+            device: self.device,
+            debug,
+            prelink,
+            compressible,
+            repeats,
+        }
+    }
+
+    fn leftover(&self, name: &str, amount: Amount) -> Row {
+        Row {
+            name: self.names.intern(name),
+            amount,
+            count: 0,
+        }
+    }
+
+    fn by_template(&self) -> HashMap<Name, (Amount, u64)> {
+        let mut templates: HashMap<Name, (Amount, u64)> = HashMap::new();
+        for (name, (amount, count)) in &self.rows {
+            let row = templates
+                .entry(self.names.intern(&template(name.as_str())))
+                .or_default();
+            row.0 += *amount;
+            row.1 += count;
+        }
+        templates
+    }
+}
+
+impl Summary {
+    pub fn repeated(&self) -> Amount {
+        self.repeats
+            .iter()
+            .fold(Amount::default(), |mut sum, (_, repeats)| {
+                sum += repeats.amount;
+                sum
+            })
+    }
+
+    /// Each kind of waste that comes to at least a hundredth of the device code, with its cure.
+    pub fn advice(&self) -> Vec<(u64, String)> {
+        let copies: u64 = self.repeats.iter().map(|(_, repeats)| repeats.copies).sum();
+        let repeated = format!(
+            "{} of {}, compiled into more than one unit; instantiate them in one",
+            counted(copies, "repeat"),
+            counted(self.repeats.len(), "kernel"),
+        );
+        let mut advice = vec![
+            (self.debug.stored, "debug information; build the device code without -g or -lineinfo".to_owned()),
+            (self.repeated().stored, repeated),
+            (self.prelink.stored, "pre-link code beside its linked result; only a further device link reads it".to_owned()),
+            (self.compressible, "by compression, going by a sample; use --offload-compress or -Xfatbin=-compress-all".to_owned()),
+        ];
+        advice.retain(|(bytes, _)| *bytes > self.device.stored / 100);
+        advice.sort_by_key(|(bytes, _)| Reverse(*bytes));
+        advice
+    }
+}

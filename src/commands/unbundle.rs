@@ -1,0 +1,271 @@
+use std::collections::{HashMap, HashSet};
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use anyhow::{Context, Result, bail, ensure};
+use gpu_code_object::CodeObject;
+use offload_bundle::Plan;
+use offload_bundle::host::Object;
+
+use crate::cli::Status;
+use crate::message::{self, Printable, byte_size, counted, quoted};
+use crate::output::{Batch, Mode, Output};
+use crate::report::{self, LOCATION, Out, Sheet, Value, location_values};
+use crate::walk::{self, Container, Depth, Image, Kind, Location, Packaging, Reader, Walk};
+
+/// Leaves room for the rest of a name within the 255 bytes that file systems allow.
+const MAX_PART_LEN: usize = 80;
+
+/// Write each image to a file of its own, decompressed
+#[derive(clap::Args)]
+#[command(
+    visible_alias = "extract",
+    after_help = "\
+Files are named FILE.CONTAINER.TARGET.EXTENSION, with anything unportable replaced.
+
+Examples:
+  obundle unbundle librocrand.so -t gfx908 -o images
+  obundle unbundle app.hipfb -t gfx90a:xnack- -o - | llvm-objdump -d -"
+)]
+pub struct Args {
+    /// Files, directories, or - for standard input
+    #[arg(value_name = "PATH", required = true)]
+    paths: Vec<PathBuf>,
+    /// The directory to write to, created if need be; - sends a single image to standard output
+    #[arg(short, long, value_name = "DIR")]
+    output: PathBuf,
+    /// Do not check the hashes of compressed bundles
+    #[arg(long)]
+    no_verify: bool,
+    #[command(flatten)]
+    walk: walk::Options,
+    #[command(flatten)]
+    report: report::Options,
+}
+
+struct Extracted {
+    location: Location,
+    target: Option<String>,
+    kind: Kind,
+    size: u64,
+}
+
+pub fn run(args: &Args) -> Result<Status> {
+    let depth = if args.no_verify {
+        Depth::Payloads
+    } else {
+        Depth::Hashes
+    };
+    let walk = Walk::new(&args.paths, &args.walk, depth)?;
+    match args.output == Path::new("-") {
+        true => to_stdout(&walk, args),
+        false => to_directory(&walk.skipping(args.output.clone()), args),
+    }
+}
+
+/// Writes the wanted images of a container aside. If its checksum fails, none of them is kept.
+fn stage(
+    container: &Container,
+    reader: &mut Reader,
+    wanted: impl Fn(&Image) -> bool,
+    create: impl Fn() -> Result<Output>,
+) -> Result<(Vec<Extracted>, Batch)> {
+    let (mut images, mut batch, mut failure) = (Vec::new(), Batch::default(), None);
+    let is_intact = reader.read(container, wanted, |image, kind, payload| {
+        // What is nested is extracted image by image.
+        if kind == Kind::Nested || failure.is_some() {
+            return Ok(());
+        }
+        let plan = match container.packaging {
+            Packaging::Fatbin if kind.is_code_object() => {
+                Plan::of(&payload[..CodeObject::parse(payload)?.len()])
+            }
+            Packaging::Sections if kind == Kind::Host => {
+                Object::parse(&container.bytes)?.retain_entries(|_| false)?
+            }
+            _ => Plan::of(payload),
+        };
+        let write = |mut output: Output| {
+            output
+                .write_plan(&plan)
+                .and_then(|()| batch.add(images.len(), output))
+        };
+        failure = create().and_then(write).err();
+        let target = image.target.as_deref().map(str::to_owned);
+        images.push(Extracted {
+            location: container.location(image),
+            target,
+            kind,
+            size: plan.len(),
+        });
+        Ok(())
+    });
+    match failure {
+        Some(error) => Err(error),
+        None if is_intact && container.bytes.check_intact().is_ok() => Ok((images, batch)),
+        None => Ok(Default::default()),
+    }
+}
+
+fn to_stdout(walk: &Walk<'_>, args: &Args) -> Result<Status> {
+    ensure!(
+        args.report.format().is_none(),
+        "-o - leaves no room for --json or --csv"
+    );
+    let is_wanted = |image: &Image| {
+        image.may_be(|kind| kind != Kind::Nested)
+            && !(image.is_host() && args.walk.targets.is_empty())
+    };
+    let selected = AtomicUsize::new(0);
+    let inspect = |container: &Container, reader: &mut Reader, emit: &mut dyn FnMut(_)| {
+        let count = container
+            .images
+            .iter()
+            .filter(|image| is_wanted(image))
+            .count();
+        // Once there are two, only their number is of any use.
+        if selected.fetch_add(count, Ordering::Relaxed) == 0 && count == 1 {
+            emit(stage(container, reader, is_wanted, || {
+                Output::create(&args.output, Mode::Usual)
+            }));
+        }
+    };
+    let mut staged = None;
+    let outcome = walk.items(inspect, |item| item.map(|(_, batch)| staged = Some(batch)))?;
+    outcome
+        .notes
+        .iter()
+        .for_each(|(place, note)| message::note(format_args!("{place}: {note}")));
+    match (selected.into_inner(), staged) {
+        (count @ 2.., _) => bail!(
+            "{count} images are selected, and -o - takes one; narrow it with -t, or give a directory"
+        ),
+        (_, Some(batch)) if outcome.errors.is_empty() => batch.commit().map(|()| Status::Done),
+        _ => Ok(outcome.status().max(Status::Finding)),
+    }
+}
+
+fn to_directory(walk: &Walk<'_>, args: &Args) -> Result<Status> {
+    fs::create_dir_all(&args.output).with_context(|| quoted(&args.output))?;
+    let mut sheet = args.report.format().map(Sheet::new).transpose()?;
+    if let Some(sheet) = &mut sheet {
+        sheet.begin(
+            "images",
+            LOCATION
+                .into_iter()
+                .chain(["target", "kind", "size", "file"]),
+        )?;
+    }
+    let inspect = |container: &Container, reader: &mut Reader, emit: &mut dyn FnMut(_)| {
+        let is_wanted = |image: &Image| image.is_selected && !(image.is_host() && image.size == 0);
+        emit(stage(container, reader, is_wanted, || {
+            Output::create_in(&args.output)
+        }));
+    };
+    let mut names = FileNames::default();
+    let (mut count, mut bytes) = (0, 0);
+    // Names are given here, in input order, so that they do not depend on the threads.
+    let outcome = walk.items(inspect, |staged| {
+        let (images, batch): (Vec<Extracted>, Batch) = staged?;
+        let files: Vec<String> = images.iter().map(|image| names.next(image)).collect();
+        batch.commit_as(|rank| args.output.join(&files[rank]))?;
+        for (image, file) in images.iter().zip(&files) {
+            (count, bytes) = (count + 1, bytes + image.size);
+            let values: [Value<'_>; 4] = [
+                image.target.as_deref().into(),
+                image.kind.name().into(),
+                image.size.into(),
+                file.as_str().into(),
+            ];
+            if let Some(sheet) = &mut sheet {
+                sheet.row(location_values(&image.location).into_iter().chain(values))?;
+            }
+        }
+        Ok(())
+    })?;
+    if let Some(sheet) = sheet {
+        sheet.finish(&outcome)?;
+    } else {
+        let mut out = Out::new();
+        let directory = Printable(args.output.display());
+        writeln!(
+            out,
+            "Wrote {} ({}) to {directory}",
+            counted(count, "image"),
+            byte_size(bytes)
+        )?;
+        out.finish(&outcome)?;
+    }
+    Ok(outcome.status())
+}
+
+/// Names that are valid, and distinct, on any file system.
+#[derive(Default)]
+struct FileNames {
+    /// In lower case, since many file systems ignore case.
+    taken: HashSet<String>,
+    repeats: HashMap<String, usize>,
+}
+
+impl FileNames {
+    fn next(&mut self, image: &Extracted) -> String {
+        let target = image
+            .target
+            .as_deref()
+            .unwrap_or(if image.kind == Kind::Host {
+                "host"
+            } else {
+                "unknown"
+            });
+        let mut file = portable(&image.location.place.file_name());
+        if file.is_empty() || file.starts_with(['.', '-']) || is_windows_device(&file) {
+            file.insert(0, '_');
+        }
+        let stem = format!(
+            "{file}.{}.{}",
+            image.location.container.unwrap_or_default(),
+            portable(target)
+        );
+        let extension = match image.kind {
+            Kind::Amdgpu => "co",
+            Kind::Cubin => "cubin",
+            Kind::Ptx => "ptx",
+            Kind::Bitcode => "bc",
+            Kind::Spirv => "spv",
+            Kind::LtoIr => "ltoir",
+            Kind::Host | Kind::Nested | Kind::Other => "bin",
+        };
+        let mut name = format!("{stem}.{extension}");
+        let key = name.to_lowercase();
+        while !self.taken.insert(name.to_lowercase()) {
+            let repeat = self.repeats.entry(key.clone()).or_insert(1);
+            *repeat += 1;
+            name = format!("{stem}.{repeat}.{extension}");
+        }
+        name
+    }
+}
+
+fn portable(text: &str) -> String {
+    let keep = |c: char| {
+        if c.is_ascii_alphanumeric() || "._+-".contains(c) {
+            c
+        } else {
+            '_'
+        }
+    };
+    text.chars()
+        .take(MAX_PART_LEN)
+        .map(keep)
+        .collect::<String>()
+        .replace("..", "__")
+}
+
+fn is_windows_device(name: &str) -> bool {
+    let stem = name.split('.').next().unwrap_or_default().to_lowercase();
+    let is_port = stem.len() == 4 && (stem.starts_with("com") || stem.starts_with("lpt"));
+    ["con", "prn", "aux", "nul"].contains(&stem.as_str())
+        || is_port && stem.ends_with(|c: char| c.is_ascii_digit())
+}

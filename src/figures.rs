@@ -1,0 +1,179 @@
+//! A kernel's figures in a form that outlives its code object, and is small enough to keep a
+//! million of.
+
+use clap::ValueEnum;
+use gpu_code_object::{Kernel, Launch};
+
+use crate::message::parse_size;
+
+/// In the order of the JSON keys.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Field {
+    CodeSize,
+    Registers,
+    Sgprs,
+    Agprs,
+    VgprSpills,
+    SgprSpills,
+    SpillInstructions,
+    Scratch,
+    Shared,
+    ArgsSize,
+    MaxThreads,
+    WaveSize,
+    Occupancy,
+}
+
+impl Field {
+    pub const ALL: [Field; 13] = {
+        use Field::*;
+        [
+            CodeSize,
+            Registers,
+            Sgprs,
+            Agprs,
+            VgprSpills,
+            SgprSpills,
+            SpillInstructions,
+            Scratch,
+            Shared,
+            ArgsSize,
+            MaxThreads,
+            WaveSize,
+            Occupancy,
+        ]
+    };
+    pub const SPILLS: [Field; 3] = [
+        Field::VgprSpills,
+        Field::SgprSpills,
+        Field::SpillInstructions,
+    ];
+
+    pub fn key(self) -> &'static str {
+        match self {
+            Field::CodeSize => "code_size",
+            Field::Registers => "registers",
+            Field::Sgprs => "sgprs",
+            Field::Agprs => "agprs",
+            Field::VgprSpills => "vgpr_spills",
+            Field::SgprSpills => "sgpr_spills",
+            Field::SpillInstructions => "spill_instructions",
+            Field::Scratch => "scratch",
+            Field::Shared => "shared",
+            Field::ArgsSize => "args_size",
+            Field::MaxThreads => "max_threads",
+            Field::WaveSize => "wave_size",
+            Field::Occupancy => "occupancy",
+        }
+    }
+}
+
+/// What `--sort` takes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum SortKey {
+    Field(Field),
+    Spills,
+    Name,
+    Target,
+}
+
+impl ValueEnum for SortKey {
+    fn value_variants<'a>() -> &'a [Self] {
+        static ALL: std::sync::LazyLock<Vec<SortKey>> = std::sync::LazyLock::new(|| {
+            let fields = Field::ALL.map(SortKey::Field).into_iter();
+            fields
+                .chain([SortKey::Spills, SortKey::Name, SortKey::Target])
+                .collect()
+        });
+        &ALL
+    }
+
+    fn to_possible_value(&self) -> Option<clap::builder::PossibleValue> {
+        let (name, aliases): (_, &[_]) = match self {
+            SortKey::Field(Field::CodeSize) => ("code_size", &["code-size", "size"]),
+            SortKey::Field(Field::VgprSpills) => ("vgpr_spills", &["vgpr-spills"]),
+            SortKey::Field(Field::SgprSpills) => ("sgpr_spills", &["sgpr-spills"]),
+            SortKey::Field(Field::SpillInstructions) => {
+                ("spill_instructions", &["spill-instructions"])
+            }
+            SortKey::Field(Field::ArgsSize) => ("args_size", &["args-size"]),
+            SortKey::Field(Field::MaxThreads) => ("max_threads", &["max-threads"]),
+            SortKey::Field(Field::WaveSize) => ("wave_size", &["wave-size"]),
+            SortKey::Field(field) => (field.key(), &[]),
+            SortKey::Spills => ("spills", &[]),
+            SortKey::Name => ("name", &[]),
+            SortKey::Target => ("target", &[]),
+        };
+        Some(clap::builder::PossibleValue::new(name).aliases(aliases.iter().copied()))
+    }
+}
+
+/// What occupancy depends on that is not in the file.
+#[derive(clap::Args, Clone, Copy)]
+pub struct LaunchOptions {
+    /// Work out occupancy for blocks of N threads [default: the best size for each kernel]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    block_size: Option<u32>,
+    /// Work out occupancy with this much dynamic shared memory per block
+    #[arg(long, value_name = "BYTES", default_value = "0", value_parser = parse_size)]
+    dynamic_shared: u64,
+}
+
+impl LaunchOptions {
+    pub fn launch(self) -> Launch {
+        Launch::new(
+            self.block_size,
+            self.dynamic_shared.try_into().unwrap_or(u32::MAX),
+        )
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Figures {
+    values: [u32; Field::ALL.len()],
+    /// One bit per field.
+    known: u16,
+    pub spills: Option<bool>,
+    pub scratch_is_lower_bound: bool,
+}
+
+impl Figures {
+    pub fn of(kernel: &Kernel<'_>, launch: Launch) -> Figures {
+        let values = [
+            kernel.code_size().and_then(|size| size.try_into().ok()),
+            kernel.registers,
+            kernel.sgprs,
+            kernel.agprs,
+            kernel.vgpr_spills,
+            kernel.sgpr_spills,
+            kernel.spill_instructions,
+            kernel.scratch,
+            kernel.shared,
+            kernel.args_size,
+            kernel.max_threads,
+            kernel.wave_size,
+            kernel.occupancy(launch).map(|occupancy| occupancy.waves),
+        ];
+        Figures {
+            values: values.map(Option::unwrap_or_default),
+            known: values
+                .iter()
+                .rev()
+                .fold(0, |bits, value| bits << 1 | u16::from(value.is_some())),
+            spills: kernel.spills(),
+            scratch_is_lower_bound: kernel.scratch_is_lower_bound,
+        }
+    }
+
+    pub fn get(&self, field: Field) -> Option<u32> {
+        (self.known >> field as u16 & 1 == 1).then_some(self.values[field as usize])
+    }
+
+    /// All kinds of spill together, if it is known whether there are any.
+    pub fn spill_count(&self) -> Option<u32> {
+        let counts = Field::SPILLS
+            .into_iter()
+            .filter_map(|field| self.get(field));
+        self.spills.map(|_| counts.fold(0, u32::saturating_add))
+    }
+}

@@ -1,0 +1,142 @@
+//! The one walk under every reading command.
+//!
+//! Directories, archives and host files are opened on the calling thread, from headers alone. Each
+//! container found there goes to a worker, which runs the command's inspector on it. Results come
+//! back in input order, whatever the number of threads.
+
+mod container;
+mod discover;
+mod files;
+mod image;
+mod kpack;
+mod outcome;
+mod place;
+mod reader;
+mod schedule;
+mod sections;
+mod select;
+mod zip;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use crate::input::Bytes;
+use crate::limits::Limits;
+pub use container::{Container, Packaging};
+pub use discover::is_zip;
+pub use image::{Image, Kind};
+pub use outcome::{Absence, FileEnd, Outcome, Problem};
+pub use place::{Location, Place, Site};
+pub use reader::Reader;
+use select::Selection;
+
+/// The options that every reading command has.
+#[derive(clap::Args, Clone, Default)]
+pub struct Options {
+    /// Only images for these targets: gfx908, gfx908:xnack-, sm_90a, an entry ID, or a glob such as 'gfx11*'
+    #[arg(short, long = "target", value_name = "TARGET", value_delimiter = ',')]
+    pub targets: Vec<String>,
+    /// Use at most N threads [default: one per core]
+    #[arg(short, long, value_name = "N")]
+    pub jobs: Option<usize>,
+}
+
+/// How much a command reads, which decides how the work is spread and what is checked on the way.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Depth {
+    Headers,
+    /// Payloads too. A stream's own checksum is checked, a compressed bundle's slow hash is not.
+    Payloads,
+    Hashes,
+    /// The checksums of a wheel's other files too. Damage is then the command's result to report.
+    Everything,
+}
+
+pub enum Event<T> {
+    /// What the inspector emitted.
+    Item(T),
+    Problem(Problem),
+    /// All results for a file or a member have been delivered.
+    FileEnd(FileEnd),
+}
+
+/// Runs on a worker for each container, and passes its results to the last argument.
+pub trait Inspect<T>: Fn(&Container, &mut Reader, &mut dyn FnMut(T)) + Sync {}
+impl<T, F: Fn(&Container, &mut Reader, &mut dyn FnMut(T)) + Sync> Inspect<T> for F {}
+
+enum Roots<'a> {
+    Paths(&'a [PathBuf]),
+    Opened(Arc<Place>, Bytes),
+}
+
+pub struct Walk<'a> {
+    roots: Roots<'a>,
+    jobs: Option<usize>,
+    depth: Depth,
+    limits: Limits,
+    selection: Selection,
+    skipped_directory: Option<PathBuf>,
+}
+
+impl<'a> Walk<'a> {
+    pub fn new(paths: &'a [PathBuf], options: &Options, depth: Depth) -> Result<Self> {
+        let always_hash = depth == Depth::Payloads && crate::limits::hashes_are_demanded();
+        Ok(Walk {
+            roots: Roots::Paths(paths),
+            jobs: options.jobs.filter(|jobs| *jobs > 0),
+            depth: if always_hash { Depth::Hashes } else { depth },
+            limits: Limits::from_environment()?,
+            selection: Selection::new(&options.targets),
+            skipped_directory: None,
+        })
+    }
+
+    /// Walks a file that is already open, in place of the paths.
+    pub fn over(mut self, path: PathBuf, bytes: Bytes) -> Self {
+        self.roots = Roots::Opened(Place::root(path), bytes);
+        self
+    }
+
+    /// Stays out of a directory that is being written to.
+    pub fn skipping(mut self, directory: PathBuf) -> Self {
+        self.skipped_directory = Some(directory);
+        self
+    }
+
+    /// Problems are printed and counted here; `deliver` sees them too. Its error ends the walk.
+    pub fn run<T: Send>(
+        &self,
+        inspect: impl Inspect<T>,
+        mut deliver: impl FnMut(Event<T>) -> Result<()>,
+    ) -> Result<Outcome> {
+        let mut outcome = Outcome::new(self.depth == Depth::Everything);
+        schedule::run(self, &inspect, &mut |event| {
+            if let Event::FileEnd(end) = &event
+                && let Some(problem) = outcome.end_file(end)
+            {
+                outcome.add(&problem);
+                deliver(Event::Problem(problem))?;
+            }
+            if let Event::Problem(problem) = &event {
+                outcome.add(problem);
+            }
+            deliver(event)
+        })?;
+        outcome.nothing_matched = !self.selection.report_misses();
+        Ok(outcome)
+    }
+
+    /// Like [`run`](Self::run), for a command that wants only its own items.
+    pub fn items<T: Send>(
+        &self,
+        inspect: impl Inspect<T>,
+        mut take: impl FnMut(T) -> Result<()>,
+    ) -> Result<Outcome> {
+        self.run(inspect, |event| match event {
+            Event::Item(item) => take(item),
+            Event::Problem(_) | Event::FileEnd(_) => Ok(()),
+        })
+    }
+}
