@@ -22,6 +22,7 @@ pub const DOUBTFUL: Style = AnsiColor::Yellow.on_default().bold();
 pub const BAD: Style = AnsiColor::Red.on_default().bold();
 
 #[derive(clap::Args, Clone, Copy)]
+#[group(skip)]
 pub struct Options {
     /// Print JSON
     #[arg(long)]

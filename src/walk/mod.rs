@@ -34,6 +34,7 @@ use select::Selection;
 
 /// The options that every reading command has.
 #[derive(clap::Args, Clone, Default)]
+#[group(skip)]
 pub struct Options {
     /// Only images for these targets: gfx908, gfx908:xnack-, sm_90a, an entry ID, or a glob such as 'gfx11*'
     #[arg(short, long = "target", value_name = "TARGET", value_delimiter = ',')]
