@@ -36,9 +36,8 @@ fn demangle_with(name: &str, options: DemangleOptions) -> Option<String> {
     Some(text.0)
 }
 
-/// A kernel always returns `void`, so that is left out.
 pub fn demangle(name: &str) -> Option<String> {
-    demangle_with(name, DemangleOptions::new().no_return_type())
+    demangle_with(name, DemangleOptions::new().hide_expression_literal_types())
 }
 
 /// The template that a kernel is an instance of: `blas::gemm` for `blas::gemm<float, 4>(float*)`.

@@ -5,6 +5,7 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
+use regex::Regex;
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::demangle::demangle;
@@ -25,6 +26,20 @@ impl Name {
             .1
             .get_or_init(|| demangle(self.as_str()).map(Into::into));
         demangled.as_deref().unwrap_or(self.as_str())
+    }
+
+    /// The demangled name for a table. Every kernel returns `void`, so that is left out.
+    pub fn shown(&self) -> &str {
+        self.demangled()
+            .strip_prefix("void ")
+            .unwrap_or(self.demangled())
+    }
+
+    /// Whether `regex` matches the name in any of its forms.
+    pub fn matches(&self, regex: &Regex) -> bool {
+        regex.is_match(self.as_str())
+            || regex.is_match(self.shown())
+            || regex.is_match(self.demangled())
     }
 
     /// An order that is quick to compare, but differs from run to run.

@@ -137,7 +137,13 @@ impl<T> File<T> {
                 .collect(),
             gpu,
         );
-        if containers().all(|container| container.is_prelink) {
+        if !has_vendor {
+            judgement.reason = format!(
+                "it has no {} code, only {}",
+                gpu.vendor(),
+                targets(containers())
+            );
+        } else if containers().all(|container| container.is_prelink) {
             judgement.reason += "; this is pre-link code, judged as it will be once linked";
         }
         judgement

@@ -1,4 +1,6 @@
 //! Tests that run the program.
 
 mod doctor;
+mod inspect;
+mod manual;
 mod util;

@@ -171,9 +171,17 @@ impl Findings {
 
 impl Answer {
     fn alternative(&self) -> Option<String> {
-        self.otherwise
-            .first()
-            .map(|(gpu, verdict)| format!("as {gpu} it would be {}", verdict.name()))
+        let (other, verdict) = self.otherwise.first()?;
+        let (own, other) = (self.gpu.to_string(), other.to_string());
+        let changed: Vec<&str> = other
+            .split(':')
+            .filter(|part| !own.split(':').any(|known| known == *part))
+            .collect();
+        Some(format!(
+            "with {} the verdict would be \"{}\"",
+            changed.join(" and "),
+            verdict.name()
+        ))
     }
 
     /// The reason, with what was assumed to arrive at it.

@@ -2,7 +2,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use gpu_code_object::Gpu;
+use gpu_code_object::{Gpu, Vendor};
 
 use super::budget::{Budget, Violation};
 use super::{Answer, Args, Findings};
@@ -152,7 +152,7 @@ fn print_answers(
             _ => 0,
         };
         for name in &missing[..shown] {
-            let line = format!("{:13}missing: {}", "", Printable(name.demangled()));
+            let line = format!("{:13}missing: {}", "", Printable(name.shown()));
             writeln!(out, "{}", shortened(line, out.screen.width))?;
         }
         if 0 < shown && shown < missing.len() {
@@ -178,6 +178,16 @@ fn print_answers(
             "  {}: {}; --long lists them",
             counted(answers.len(), "file"),
             tally.collect::<Vec<_>>().join(", ")
+        )?;
+    }
+    if gpu.vendor() == Vendor::Nvidia
+        && answers
+            .iter()
+            .any(|answer| answer.judgement.verdict == Verdict::Partial)
+    {
+        writeln!(
+            out,
+            "  A library that picks its kernels by GPU may never launch the missing ones; --allow-partial accepts that."
         )?;
     }
     if !assumed.is_empty() && answers.iter().all(|answer| answer.otherwise.is_empty()) {
@@ -256,7 +266,7 @@ fn print_violations(out: &mut Out, findings: &Findings, long: bool) -> io::Resul
                 violation
                     .name
                     .as_ref()
-                    .map_or("(its kernels cannot be read)", |name| name.demangled())
+                    .map_or("(its kernels cannot be read)", |name| name.shown())
                     .to_owned(),
             ]);
         }

@@ -196,7 +196,7 @@ fn print_section(
             out,
             "{}",
             table.line(
-                &["", kernel.origin.target.as_str(), kernel.name.demangled()],
+                &["", kernel.origin.target.as_str(), kernel.name.shown()],
                 out.screen
             )
         )?;

@@ -170,8 +170,7 @@ impl Query<'_> {
     fn admits(&self, kernel: &Kernel<'_>) -> bool {
         let is_named = || {
             (self.args.name.as_ref()).is_none_or(|regex| {
-                regex.is_match(kernel.name)
-                    || regex.is_match(self.names.intern(kernel.name).demangled())
+                regex.is_match(kernel.name) || self.names.intern(kernel.name).matches(regex)
             })
         };
         match (self.args.spilling, kernel.spills()) {
@@ -262,7 +261,7 @@ impl Query<'_> {
                 SortKey::Name if self.args.mangled => {
                     rows.sort_by(|a, b| a.name.as_str().cmp(b.name.as_str()))
                 }
-                SortKey::Name => rows.sort_by(|a, b| a.name.demangled().cmp(b.name.demangled())),
+                SortKey::Name => rows.sort_by(|a, b| a.name.shown().cmp(b.name.shown())),
                 SortKey::Target => rows.sort_by(|a, b| a.origin.target.cmp(&b.origin.target)),
             }
             rows.truncate(top.unwrap_or(usize::MAX));

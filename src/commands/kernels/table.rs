@@ -97,7 +97,7 @@ impl KernelTable {
         let name = if self.mangled {
             row.name.as_str()
         } else {
-            row.name.demangled()
+            row.name.shown()
         };
         let line = self
             .table

@@ -68,7 +68,7 @@ impl Encoder {
         let small = children.split_off(large.clamp(MIN_CHILDREN, MAX_CHILDREN).min(children.len()));
         let mut encoded: Vec<Value> = children
             .iter()
-            .map(|(name, child)| self.encode(name.demangled(), child))
+            .map(|(name, child)| self.encode(name.shown(), child))
             .collect();
         if !small.is_empty() {
             let mut joined = Node::default();

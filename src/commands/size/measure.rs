@@ -262,11 +262,10 @@ impl Meter<'_> {
         let Some(regex) = &self.args.name else {
             return image;
         };
-        let matches =
-            |name: &Name| regex.is_match(name.as_str()) || regex.is_match(name.demangled());
+
         image
             .symbols
-            .retain(|part| part.code_size.is_some() && matches(&part.name));
+            .retain(|part| part.code_size.is_some() && part.name.matches(regex));
         (image.amount, image.debug) = Default::default();
         image
             .symbols

@@ -35,7 +35,7 @@ pub struct Args {
     /// What a row stands for
     #[arg(long, value_enum, value_name = "WHAT", default_value_t = By::Target, ignore_case = true)]
     by: By,
-    /// Join all but the N largest rows into one; 0 shows all [default: 20 in a table, otherwise all]
+    /// Join all but the N largest rows into one; 0 shows all [default: 20 in a table, except of targets]
     #[arg(long, value_name = "N")]
     top: Option<usize>,
     /// Count only the kernels and device functions whose mangled or demangled name matches
@@ -95,7 +95,7 @@ pub fn run(args: &Args) -> Result<Status> {
     let format = args.report.format();
     let top = args
         .top
-        .or(format.is_none().then_some(TABLE_ROWS))
+        .or((format.is_none() && args.by != By::Target).then_some(TABLE_ROWS))
         .filter(|top| *top > 0);
     let summary = tally.summarize(top);
     if let Some(path) = &args.html {

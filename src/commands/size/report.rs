@@ -113,7 +113,7 @@ pub fn print_text(summary: &Summary, args: &Args, outcome: &Outcome) -> io::Resu
             } else {
                 String::new()
             },
-            row.name.demangled().to_owned(),
+            row.name.shown().to_owned(),
         ]);
     }
     table.push([
@@ -145,7 +145,7 @@ pub fn print_text(summary: &Summary, args: &Args, outcome: &Outcome) -> io::Resu
             let line = format!(
                 "{:>20}  {}",
                 byte_size(repeats.amount.stored),
-                Printable(name.demangled())
+                Printable(name.shown())
             );
             writeln!(out, "{}", shortened(line, out.screen.width))?;
         }
