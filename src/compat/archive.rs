@@ -131,14 +131,14 @@ pub fn run(job: &Job) -> Result<Batch> {
         ));
     }
     let mut batch = Batch::default();
-    batch.write_plans(&plans, Mode::Usual)?;
+    // LLVM makes archives afresh, so they do not inherit an old file's mode.
+    batch.write_plans(&plans, Mode::Exactly(0o666))?;
     bytes.check_intact().with_context(|| quoted(path))?;
     Ok(batch)
 }
 
 fn check_conflicts(source: &Source, member: &[u8], path: &Path) -> Result<()> {
     if let Some((first, other)) = find_conflict(source.entries().map(|entry| &entry.id)) {
-        let (first, other) = (first.target_id(), other.target_id());
         let (member, path) = (String::from_utf8_lossy(member), path.display());
         bail!("conflicting TargetIDs [{first}, {other}] found in {member} of {path}");
     }

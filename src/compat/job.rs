@@ -198,13 +198,15 @@ fn target(text: &str) -> Result<EntryId> {
     if !id.has_known_architecture() {
         faults += &format!(", unknown target triple '{}'", id.triple().join("-"));
     }
+    if id.spelled(Dialect::Current).parse::<EntryId>().is_err() {
+        faults += ", too long to be stored";
+    }
     ensure!(faults.is_empty(), "invalid target '{text}'{faults}");
     Ok(id)
 }
 
 fn check_targets(targets: &[EntryId], action: Action) -> Result<()> {
     if let Some((first, other)) = find_conflict(targets) {
-        let (first, other) = (first.target_id(), other.target_id());
         bail!("Cannot bundle inputs with conflicting targets: '{first}' and '{other}'");
     }
     let hosts = targets
