@@ -22,6 +22,14 @@ static LIVE: AtomicUsize = AtomicUsize::new(0);
 
 impl StagedFile {
     pub fn create(destination: PathBuf, mode: Mode, old: Option<&Metadata>) -> io::Result<Self> {
+        // `new/` would otherwise fail only when other outputs are already in place.
+        let name = destination
+            .file_name()
+            .unwrap_or_default()
+            .as_encoded_bytes();
+        if !destination.as_os_str().as_encoded_bytes().ends_with(name) {
+            return Err(io::Error::other("Is a directory"));
+        }
         let bits = match mode {
             Mode::Usual => 0o666,
             Mode::Exactly(bits) => bits,
