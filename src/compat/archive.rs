@@ -148,29 +148,24 @@ fn check_conflicts(source: &Source, member: &[u8], path: &Path) -> Result<()> {
 impl Search<'_> {
     fn add(&mut self, part: &Part, member: &[u8], name: &str) -> Result<()> {
         let mut matches: Vec<(&Entry, Vec<usize>)> = Vec::new();
-        for (index, entry) in part.entries.iter().enumerate() {
+        let mut repeats: BTreeMap<String, Vec<&Entry>> = BTreeMap::new();
+        for entry in &part.entries {
             let Some(candidates) = self.by_processor.get(entry.id.processor()) else {
                 continue;
             };
             let serves = |target: &usize| self.job.serves(&entry.id, &self.job.targets[*target]);
             let targets: Vec<usize> = candidates.iter().copied().filter(serves).collect();
-            let same_processor = |other: &&Entry| other.id.processor() == entry.id.processor();
-            let mut earlier = matches
-                .iter()
-                .map(|(earlier, _)| *earlier)
-                .filter(same_processor);
-            if targets.is_empty()
-                || earlier.any(|earlier| earlier.id.identity() == entry.id.identity())
-            {
+            if targets.is_empty() {
                 continue;
             }
-            part.check_repeats(
-                entry,
-                part.entries[index + 1..].iter().filter(same_processor),
-                name,
-                self.job,
-            )?;
-            matches.push((entry, targets));
+            let same_target = repeats.entry(entry.id.identity()).or_default();
+            if same_target.is_empty() {
+                matches.push((entry, targets));
+            }
+            same_target.push(entry);
+        }
+        for same_target in repeats.into_values() {
+            part.check_repeats(same_target, name, self.job)?;
         }
 
         let mut spooled = BTreeMap::new();

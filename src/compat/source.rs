@@ -5,7 +5,7 @@
 
 use std::fmt::Display;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail, ensure};
 use offload_bundle::compressed::{Compressed, Decoder};
 use offload_bundle::host::Object;
 use offload_bundle::{Entry, Error, Format, Plan, binary, text};
@@ -87,10 +87,11 @@ impl Source {
         job: &Job,
         depth: usize,
     ) -> Result<()> {
-        let mut at = 0;
+        let (mut at, mut count) = (0, 0);
         while let Some(padding) = file[at..].iter().position(|byte| *byte != 0) {
             at += padding;
             let rest = file.slice(at..file.len());
+            let known = self.parts.len();
             let size = match Format::detect(&rest) {
                 Some(Format::Compressed) => self.read_compressed(&rest, layout, job, depth),
                 Some(Format::Binary) => self.read_plain(&rest, job),
@@ -102,6 +103,12 @@ impl Source {
                 0 => error,
                 _ => error.context(format!("the bundle at offset {at}")),
             })?;
+            // A small stream can expand to any number of bundles, each within the limit.
+            count += (self.parts[known..].iter())
+                .map(|part| part.entries.len().max(1) as u64)
+                .sum::<u64>();
+            let limit = job.limits.container.max_entries;
+            ensure!(count <= limit, Error::TooManyEntries(count, limit));
         }
         Ok(())
     }
@@ -220,35 +227,43 @@ impl Part {
         }
     }
 
-    /// Warns if a later entry has the ID of `entry` and other contents.
-    pub fn check_repeats<'a>(
-        &self,
-        entry: &Entry,
-        later: impl Iterator<Item = &'a Entry>,
-        name: &str,
-        job: &Job,
-    ) -> Result<()> {
-        for repeat in later.filter(|other| other.id.identity() == entry.id.identity()) {
-            if repeat.size != entry.size
-                || !input::same_bytes(&self.load(entry, job)?, &self.load(repeat, job)?)
-            {
-                let id = &entry.id;
-                crate::message::warning(format_args!(
-                    "{name} holds duplicate entries for '{id}' that differ; using the first"
-                ));
-                break;
-            }
+    /// Warns unless `repeats`, which are entries for one target, all have the same contents.
+    pub fn check_repeats(&self, mut repeats: Vec<&Entry>, name: &str, job: &Job) -> Result<()> {
+        repeats.sort_by_key(|entry| (entry.offset, entry.size));
+        repeats.dedup_by_key(|entry| entry.range());
+        let [first, _, ..] = repeats[..] else {
+            return Ok(());
+        };
+        if repeats.iter().any(|entry| entry.size != first.size) || !self.are_equal(&repeats, job)? {
+            let id = &first.id;
+            crate::message::warning(format_args!(
+                "{name} holds duplicate entries for '{id}' that differ; using the first"
+            ));
         }
         Ok(())
     }
 
-    fn load(&self, entry: &Entry, job: &Job) -> Result<Bytes> {
-        if self.packing != Packing::Compressed {
-            return Ok(self.bytes.slice(entry.range()));
+    /// `entries` are in file order, so a compressed bundle is decoded only once.
+    fn are_equal(&self, entries: &[&Entry], job: &Job) -> Result<bool> {
+        let is_compressed = self.packing == Packing::Compressed;
+        let mut stream = is_compressed
+            .then(|| Stream::open(&self.bytes, job))
+            .transpose()?;
+        let mut load = |entry: &Entry| -> Result<Bytes> {
+            let Some(Stream { decoder, .. }) = &mut stream else {
+                return Ok(self.bytes.slice(entry.range()));
+            };
+            let mut spool = Spool::default();
+            input::skip_to(decoder, entry.offset)?;
+            spool.decode(decoder, entry.size)?;
+            Ok(spool.finish()?)
+        };
+        let first = load(entries[0])?;
+        for entry in &entries[1..] {
+            if !input::same_bytes(&first, &load(entry)?) {
+                return Ok(false);
+            }
         }
-        let (mut stream, mut spool) = (Stream::open(&self.bytes, job)?, Spool::default());
-        input::skip_to(&mut stream.decoder, entry.offset)?;
-        spool.decode(&mut stream.decoder, entry.size)?;
-        Ok(spool.finish()?)
+        Ok(true)
     }
 }

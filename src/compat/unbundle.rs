@@ -1,6 +1,6 @@
 //! Unbundling and listing of anything but an archive.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fmt;
 use std::io::{self, Write};
 
@@ -141,6 +141,7 @@ fn choose<'a>(
                 .push((index, entry));
         }
     }
+    let mut checked = HashSet::new();
     let choose_one = |request: &EntryId| {
         let candidates = by_processor
             .get(request.processor())
@@ -158,10 +159,14 @@ fn choose<'a>(
                 id.kind() != request.kind(),
             )
         });
-        if let Some((part, chosen)) = best {
-            let others =
-                serving().filter(|other| other.0 == part && !std::ptr::eq(other.1, chosen));
-            (source.parts[part].check_repeats(chosen, others.map(|other| other.1), name, job))
+        if let Some((part, chosen)) = best
+            && checked.insert(std::ptr::from_ref(chosen))
+        {
+            let identity = chosen.id.identity();
+            let repeats = serving()
+                .filter(|other| other.0 == part && other.1.id.identity() == identity)
+                .map(|other| other.1);
+            (source.parts[part].check_repeats(repeats.collect(), name, job))
                 .map_err(|error| locate(error, name))?;
         }
         Ok(best)
