@@ -1,18 +1,21 @@
 //! Streams entries out of a compressed bundle, in one pass and without holding any of them.
 
+use std::io::Write;
 use std::path::Path;
 use std::sync::mpsc;
 use std::thread;
 
 use anyhow::{Result, anyhow};
-use offload_bundle::Entry;
+use offload_bundle::{Entry, Plan};
 
 use super::source::{Stream, locate};
-use crate::input::{self, CHUNK_LEN};
+use crate::input::{self, CHUNK_LEN, Spool};
 use crate::output::{Batch, Mode, Output};
 
 /// From this much output on, writing gets a thread of its own.
 const WORTH_A_THREAD: u64 = 16 << 20;
+/// An entry with more outputs than this is spooled, so that they need not all be open at once.
+const MAX_OPEN: usize = 64;
 
 pub struct Wanted<'a> {
     pub entry: &'a Entry,
@@ -108,9 +111,23 @@ fn write(
 ) -> Result<()> {
     let mut chunk = Vec::new();
     for group in groups {
+        let mut left = group[0].entry.size;
+        if group.len() > MAX_OPEN {
+            let mut spool = Spool::default();
+            while left > 0 {
+                chunk = next_chunk(chunk)?;
+                spool.write_all(&chunk)?;
+                left -= chunk.len() as u64;
+            }
+            let payload = spool.finish()?;
+            let plans = group
+                .iter()
+                .map(|wanted| (wanted.rank, wanted.path, Plan::of(&*payload)));
+            batch.write_plans(&Vec::from_iter(plans), Mode::Usual)?;
+            continue;
+        }
         let create = |wanted: &Wanted<'_>| Output::create(wanted.path, Mode::Usual);
         let mut outputs = group.iter().map(create).collect::<Result<Vec<_>>>()?;
-        let mut left = group[0].entry.size;
         // The size is only a claim so far, so no more than a real entry's worth is reserved.
         outputs
             .iter()
