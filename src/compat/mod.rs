@@ -80,11 +80,8 @@ pub fn main(arguments: &[OsString]) -> ExitCode {
     if !message::is_closed_pipe(&error) {
         message::error(message::describe(&error));
     }
-    if let Some(note) = error
-        .downcast_ref::<unbundle::Missing>()
-        .and_then(|missing| missing.note.as_ref())
-    {
-        message::note(note);
+    if let Some(missing) = error.downcast_ref::<unbundle::Missing>() {
+        message::note(&missing.note);
     }
     ExitCode::FAILURE
 }

@@ -20,7 +20,7 @@ use crate::output::{Batch, Mode};
 pub struct Missing {
     requests: BTreeSet<String>,
     /// What the file holds instead.
-    pub note: Option<String>,
+    pub note: String,
 }
 
 impl fmt::Display for Missing {
@@ -174,22 +174,24 @@ fn choose<'a>(
     job.targets.iter().map(choose_one).collect()
 }
 
-fn contents_note(bytes: &Bytes, source: &Source, job: &Job, name: &str) -> Option<String> {
+fn contents_note(bytes: &Bytes, source: &Source, job: &Job, name: &str) -> String {
     let ids = |source: &Source| {
         let ids: BTreeSet<&str> = source.entries().map(|entry| entry.id.as_str()).collect();
         (!ids.is_empty()).then(|| listed(&Vec::from_iter(ids)))
     };
+    let linked_ids = || {
+        let object = Object::parse(bytes).ok()?;
+        let mut sections = object.sections().iter();
+        let section = sections.find(|section| section.name.starts_with(b".hip_fat"))?;
+        ids(&Source::read(bytes.slice(section.range.clone()?), Layout::Binary, job).ok()?)
+    };
     if let Some(ids) = ids(source) {
-        return Some(format!("{name} holds {ids}"));
+        format!("{name} holds {ids}")
+    } else if let Some(ids) = linked_ids() {
+        format!(
+            "{name} is no bundle, but has {ids} linked into it; `obundle unbundle` extracts those"
+        )
+    } else {
+        format!("{name} is no bundle of this -type")
     }
-    let object = Object::parse(bytes).ok()?;
-    let section = object
-        .sections()
-        .iter()
-        .find(|section| section.name.starts_with(b".hip_fat"))?;
-    let embedded = Source::read(bytes.slice(section.range.clone()?), Layout::Binary, job).ok()?;
-    let ids = ids(&embedded)?;
-    Some(format!(
-        "{name} is no bundle, but has {ids} linked into it; `obundle unbundle` extracts those"
-    ))
 }
