@@ -88,11 +88,17 @@ pub fn parse(data: &[u8], leader: Leader, limits: &Limits) -> Result<Bundle> {
                 .strip_prefix(b"\n")
                 .filter(|_| at > 0)
                 .unwrap_or(outside);
-            if cut.len() > "\n// __".len() && start.as_bytes().starts_with(cut) {
+            // Before the first entry, any source file may look like the start of a marker.
+            let harmless = if entries.is_empty() { "\n// __" } else { "\n" };
+            if cut.len() > harmless.len() && start.as_bytes().starts_with(cut) {
                 return Err(Error::malformed(
                     at as u64,
                     "the file is truncated in a start marker",
                 ));
+            }
+            if entries.is_empty() && Leader::detect(data) == Some(leader) {
+                let problem = "a marker does not start its line; were the line ends converted?";
+                return Err(Error::malformed(at as u64, problem));
             }
             return Ok(Bundle {
                 entries,

@@ -17,6 +17,7 @@ const IDENTIFIER: usize = 0x20;
 const FLAGS: usize = 0x28;
 const PLAIN_SIZE: usize = 0x38;
 
+const ENTRY_VERSION: u16 = 0x0101;
 const GROUP: u16 = 0x100;
 const LZ4: u64 = 0x2000;
 const ZSTD: u64 = 0x8000;
@@ -97,7 +98,7 @@ impl<'data> Entry<'data> {
     pub(super) fn parse(fatbin: &'data [u8], at: u64, limits: &Limits) -> Result<Self> {
         let fixed = slice(fatbin, "a fatbin entry's header", at, FIXED_LEN)?;
         let header_size = u32_at(fixed, HEADER_SIZE);
-        if LE::read_u16(&fixed[VERSION..]) != 0x0101 || header_size < FIXED_LEN {
+        if LE::read_u16(&fixed[VERSION..]) != ENTRY_VERSION || header_size < FIXED_LEN {
             return Err(Error::malformed(at, "not a fatbin entry"));
         }
         let stored_size = header_size.saturating_add(LE::read_u64(&fixed[STORED_SIZE..]));
@@ -232,6 +233,9 @@ fn group_members(group: &[u8], plain_size: u64) -> Result<Vec<Image<'_>>> {
     let mut at = counts.len() as u64;
     for _ in 0..u32_at(counts, 0) {
         let fixed = slice(table, "a member's header", at, FIXED_LEN)?;
+        if LE::read_u16(&fixed[VERSION..]) != ENTRY_VERSION || LE::read_u16(fixed) == GROUP {
+            return Err(Error::malformed(at, "not a member's header"));
+        }
         // The header's length is not stored: it ends with the last string that it points to.
         let string_end = |pair: &[u8]| u32_at(pair, 0) + u32_at(pair, 4) + 1;
         let mut len = FIXED_LEN.max(string_end(&fixed[IDENTIFIER..]));

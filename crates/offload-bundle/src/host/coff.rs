@@ -3,7 +3,7 @@
 use byteorder::{ByteOrder, LE};
 use object::FileKind;
 
-use super::{Section, too_large, trimmed_len};
+use super::{Names, Section, too_large, trimmed_len};
 use crate::bytes::slice;
 use crate::{Error, Plan, Result};
 
@@ -120,13 +120,12 @@ impl<'data> Coff<'data> {
     }
 
     pub fn sections(&self) -> Result<Vec<Section<'data>>> {
+        let mut names = Names::new(self.strings, self.data);
         (self.headers.iter())
             .map(|header| {
                 let name = match name_offset(header) {
                     None => &header[..8],
-                    Some(offset) => (self.strings.get(offset as usize..))
-                        .filter(|rest| rest.contains(&0))
-                        .ok_or_else(|| damaged("a section's name lies outside the string table"))?,
+                    Some(offset) => names.get(offset).map_err(damaged)?,
                 };
                 let (start, size) = (field(header, CONTENTS), field(header, SIZE));
                 let range = match (start, size) {

@@ -4,7 +4,7 @@ use object::Endianness;
 use object::elf::{self, FileHeader32, FileHeader64};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, Sym};
 
-use super::{Section, too_large, trimmed_len};
+use super::{Names, Section, too_large, trimmed_len};
 use crate::bytes::{check_range, slice};
 use crate::{Error, Plan, Result};
 
@@ -17,6 +17,8 @@ const SHF_GROUP: u64 = elf::SHF_GROUP.0;
 const SHF_EXCLUDE: u64 = elf::SHF_EXCLUDE.0;
 /// From this count on, the number of sections is kept in section 0.
 const SHN_LORESERVE: usize = 0xff00;
+/// The place of `e_type` in the file header.
+const TYPE_AT: usize = 16;
 
 fn damaged(problem: impl ToString) -> Error {
     Error::host("ELF file", problem)
@@ -86,6 +88,11 @@ impl<'data> Elf<'data> {
             _ => Self::parse_as::<FileHeader64<Endianness>>(data),
         };
         let elf = elf.map_err(damaged)?;
+        // A linked file can do without sections, but here they must have been lost.
+        let relocatable = if elf.is_big_endian { [0, 1] } else { [1, 0] };
+        if elf.headers.is_empty() && data[TYPE_AT..].starts_with(&relocatable) {
+            return Err(damaged("a relocatable object has no sections"));
+        }
         for header in elf.headers.iter().filter(|header| header.file_size() > 0) {
             check_range(
                 "an ELF section",
@@ -142,15 +149,12 @@ impl<'data> Elf<'data> {
         if self.headers.is_empty() {
             return Ok(Vec::new());
         }
-        let names = self.names()?;
+        let mut names = Names::new(self.names()?, self.data);
         (self.headers.iter())
             .map(|header| {
-                let rest = names.get(header.name as usize..).unwrap_or_default();
-                let name_len = memchr::memchr(0, rest)
-                    .ok_or_else(|| damaged("a section's name lies outside the name table"))?;
                 let start = header.offset.min(self.data.len() as u64) as usize;
                 Ok(Section {
-                    name: &rest[..name_len],
+                    name: names.get(header.name.into()).map_err(damaged)?,
                     range: (!matches!(header.kind, SHT_NULL | SHT_NOBITS))
                         .then(|| start..start + header.size as usize),
                     is_data: header.kind == SHT_PROGBITS

@@ -94,6 +94,7 @@ impl<'data> Object<'data> {
     /// The host entry's section is only a placeholder: its payload is the object itself, which
     /// [`retain_entries`](Self::retain_entries) gives.
     pub fn entries(&self) -> Result<Vec<Entry>> {
+        self.check_overlaps()?;
         let sections = self.sections.iter().filter(|section| section.is_entry());
         sections
             .map(|section| {
@@ -108,6 +109,24 @@ impl<'data> Object<'data> {
                 })
             })
             .collect()
+    }
+
+    /// An overlap is the only sign of an entry whose offset or size was damaged.
+    fn check_overlaps(&self) -> Result<()> {
+        if !self.sections.iter().any(Section::is_entry) {
+            return Ok(());
+        }
+        let mut ranges: Vec<_> = (self.sections.iter())
+            .filter_map(|section| section.range.clone().filter(|range| !range.is_empty()))
+            .collect();
+        ranges.sort_unstable_by_key(|range| range.start);
+        match ranges.windows(2).find(|pair| pair[1].start < pair[0].end) {
+            Some(pair) => Err(Error::malformed(
+                pair[1].start as u64,
+                "two sections overlap",
+            )),
+            None => Ok(()),
+        }
     }
 
     /// Plans the object with one more section per `(ID, payload)` pair, which linkers leave out.
@@ -142,6 +161,28 @@ impl<'data> Object<'data> {
                 "the sections of a linked PE file cannot be edited".into(),
             )),
         }
+    }
+}
+
+/// Finds section names in a string table, in time that stays in proportion to the file.
+struct Names<'data> {
+    table: &'data [u8],
+    /// Real names overlap a few times at most, but every header could point at one huge name.
+    budget: usize,
+}
+
+impl<'data> Names<'data> {
+    fn new(table: &'data [u8], file: &[u8]) -> Self {
+        let budget = file.len().saturating_mul(64);
+        Names { table, budget }
+    }
+
+    fn get(&mut self, offset: u64) -> Result<&'data [u8], &'static str> {
+        let rest = self.table.get(offset as usize..).unwrap_or_default();
+        let len = memchr::memchr(0, rest).ok_or("a section's name lies outside the name table")?;
+        self.budget =
+            (self.budget.checked_sub(len)).ok_or("the section names are implausibly long")?;
+        Ok(&rest[..len])
     }
 }
 

@@ -58,7 +58,9 @@ impl<'a> Triple<'a> {
     pub fn normalized(self) -> Self {
         let [architecture, mut vendor, mut system, mut environment] = self.0;
         let bare_metal = vendor == "none" && by_prefix(ENVIRONMENTS, system).is_some();
-        if environment.is_empty() && (bare_metal || by_prefix(SYSTEMS, vendor).is_some()) {
+        let lacks_vendor =
+            by_prefix(SYSTEMS, vendor).is_some() && by_prefix(SYSTEMS, system).is_none();
+        if environment.is_empty() && (bare_metal || lacks_vendor) {
             (vendor, system, environment) = ("", vendor, system);
         }
         match by_prefix(SYSTEMS, system) {
