@@ -60,3 +60,7 @@ pub use plan::{Plan, Segment};
 
 /// Starts a binary bundle, a text bundle's markers and the name of an entry's section.
 const MAGIC: &str = "__CLANG_OFFLOAD_BUNDLE__";
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;
