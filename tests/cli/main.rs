@@ -1,5 +1,6 @@
 //! Tests that run the program.
 
+mod bundler;
 mod doctor;
 mod inspect;
 mod manual;

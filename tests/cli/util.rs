@@ -59,6 +59,8 @@ impl Dir {
     pub fn write(&self, name: impl AsRef<Path>, contents: impl AsRef<[u8]>) -> &Dir {
         let path = self.path(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
+        // ext4 waits for the disk when a file is overwritten, which sweeps would do all the time.
+        let _ = fs::remove_file(&path);
         fs::write(path, contents).unwrap();
         self
     }
