@@ -1,0 +1,81 @@
+//! Checks that several targets share.
+
+use std::hint::black_box;
+
+use gpu_code_object::{CodeObject, Format, Launch, stable_name};
+use offload_bundle::Limits;
+use offload_bundle::host::Object;
+
+/// Low enough that a run which keeps to them is quick.
+pub fn limits() -> Limits {
+    let mut limits = Limits::default();
+    limits.max_size = 4 << 20;
+    limits.max_entries = 10_000;
+    limits
+}
+
+/// Reads a host object and edits it. Whatever an edit produces must read back as intended.
+pub fn edit_object(data: &[u8]) {
+    let Ok(object) = Object::parse(data) else {
+        return;
+    };
+    black_box(object.is_signed());
+    for range in (object.sections().iter()).filter_map(|section| section.range.clone()) {
+        black_box(&data[range]);
+    }
+    let Ok(before) = payloads(data) else {
+        return;
+    };
+    let id = "hip-amdgcn-amd-amdhsa--gfx906";
+    if let Ok(plan) = object.with_entries(&[(id, b"payload")]) {
+        let mut expected = before.clone();
+        expected.push((id.to_owned(), b"payload".to_vec()));
+        assert_eq!(payloads(&plan.to_vec()).unwrap(), expected);
+    }
+    if let Ok(plan) = object.retain_entries(|index| index % 2 == 1) {
+        let expected: Vec<_> = before.into_iter().skip(1).step_by(2).collect();
+        assert_eq!(payloads(&plan.to_vec()).unwrap(), expected);
+    }
+    if let Ok(plan) = object.retain_entries(|_| false) {
+        assert_eq!(payloads(&plan.to_vec()).unwrap(), []);
+    }
+}
+
+fn payloads(data: &[u8]) -> offload_bundle::Result<Vec<(String, Vec<u8>)>> {
+    let entries = Object::parse(data)?.entries()?.into_iter();
+    Ok(entries
+        .map(|entry| (entry.id.to_string(), data[entry.range()].to_vec()))
+        .collect())
+}
+
+/// Calls every method of a code object, if `data` is one in the given format.
+pub fn read_code_object(data: &[u8], format: Format) {
+    if Format::detect(data).is_some_and(|detected| detected != format) {
+        return;
+    }
+    let object = match CodeObject::parse(data) {
+        Ok(object) => object,
+        Err(error) => return drop(error.to_string()),
+    };
+    assert!(object.len() <= data.len());
+    black_box(format!("{object:?} {}", object.target()));
+    black_box(object.version().map(|version| version.to_string()));
+    black_box(object.is_relocatable());
+    black_box(object.contradicts(object.target()));
+    black_box(object.validate().is_ok());
+    black_box(object.functions().is_ok());
+    for section in object.sections().unwrap_or_default() {
+        black_box(section.stem());
+    }
+    let launches = [
+        Launch::default(),
+        Launch::new(Some(0), 1),
+        Launch::new(Some(256), 4096),
+        Launch::new(Some(u32::MAX), u32::MAX),
+    ];
+    for kernel in object.kernels().unwrap_or_default() {
+        black_box((kernel.code_size(), kernel.spills(), kernel.args().is_ok()));
+        black_box(stable_name(kernel.name));
+        black_box(launches.map(|launch| kernel.occupancy(launch)));
+    }
+}

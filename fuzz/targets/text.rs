@@ -1,0 +1,28 @@
+#![no_main]
+
+use std::hint::black_box;
+
+use offload_bundle::text::{self, Leader};
+use offload_bundle::{Bundle, Format};
+
+fn pairs<'a>(bundle: &'a Bundle, data: &'a [u8]) -> Vec<(&'a str, &'a [u8])> {
+    let entries = bundle.entries().iter();
+    entries
+        .map(|entry| (entry.id.as_str(), &data[entry.range()]))
+        .collect()
+}
+
+libfuzzer_sys::fuzz_target!(|data: &[u8]| {
+    let limits = obundle_fuzz::limits();
+    black_box(Format::detect(data));
+    for leader in [Leader::Slashes, Leader::Hash, Leader::Semicolon] {
+        if let Ok(bundle) = text::parse(data, leader, &limits) {
+            let entries = pairs(&bundle, data);
+            let copy = text::write(&entries, leader).unwrap().to_vec();
+            assert_eq!(
+                pairs(&text::parse(&copy, leader, &limits).unwrap(), &copy),
+                entries
+            );
+        }
+    }
+});
