@@ -117,16 +117,23 @@ impl<'data> Object<'data> {
             return Ok(());
         }
         let mut ranges: Vec<_> = (self.sections.iter())
-            .filter_map(|section| section.range.clone().filter(|range| !range.is_empty()))
+            .filter_map(|section| Some((section.range.clone()?, section.is_entry())))
+            .filter(|(range, _)| !range.is_empty())
             .collect();
-        ranges.sort_unstable_by_key(|range| range.start);
-        match ranges.windows(2).find(|pair| pair[1].start < pair[0].end) {
-            Some(pair) => Err(Error::malformed(
-                pair[1].start as u64,
-                "two sections overlap",
-            )),
-            None => Ok(()),
+        ranges.sort_unstable_by_key(|(range, _)| range.start);
+        // Whether other sections overlap each other is the host's own business.
+        let (mut any_end, mut entry_end) = (0, 0);
+        for (range, is_entry) in ranges {
+            if range.start < if is_entry { any_end } else { entry_end } {
+                let problem = "an entry overlaps another section";
+                return Err(Error::malformed(range.start as u64, problem));
+            }
+            any_end = any_end.max(range.end);
+            if is_entry {
+                entry_end = range.end;
+            }
         }
+        Ok(())
     }
 
     /// Plans the object with one more section per `(ID, payload)` pair, which linkers leave out.

@@ -117,3 +117,20 @@ fn many_sections_cannot_share_one_huge_name() {
             .contains("implausibly long")
     );
 }
+
+/// Found by fuzzing.
+#[test]
+fn only_an_overlap_with_an_entry_is_damage() {
+    let mut host = fixture("amd/two.so");
+    let first = Elf::parse(&host).unwrap().header.e_shoff as usize + 64;
+    host.copy_within(first..first + 64, first + 64);
+    let plan = Object::parse(&host)
+        .unwrap()
+        .with_entries(&[("host-x86_64", b"code")]);
+    let mut fat = plan.unwrap().to_vec();
+    assert_eq!(Object::parse(&fat).unwrap().entries().unwrap().len(), 1);
+
+    let offset_at = fat.len() - 64 + 24;
+    fat[offset_at..][..8].copy_from_slice(&host[first + 24..][..8]);
+    assert!(Object::parse(&fat).unwrap().entries().is_err());
+}
