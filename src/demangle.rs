@@ -1,8 +1,12 @@
 //! C++ names for display. The mangled name stays the identity.
 
 use std::fmt;
+use std::sync::Once;
 
 use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
+
+use crate::message;
+use crate::sys::leash;
 
 /// A short name can refer back to its own parts until it expands to terabytes.
 const MAX_DEMANGLED_LEN: usize = 256 << 10;
@@ -27,13 +31,26 @@ fn demangle_with(name: &str, options: DemangleOptions) -> Option<String> {
     if !name.starts_with("_Z") || name.len() > MAX_MANGLED_LEN {
         return None;
     }
-    let symbol =
-        Symbol::new_with_options(name, &ParseOptions::default().recursion_limit(MAX_DEPTH)).ok()?;
-    let mut text = Bounded(String::new());
-    symbol
-        .structured_demangle(&mut text, &options.recursion_limit(2 * MAX_DEPTH))
-        .ok()?;
-    Some(text.0)
+    let name = name.to_owned();
+    let demangled = leash::run(move || {
+        let symbol =
+            Symbol::new_with_options(name, &ParseOptions::default().recursion_limit(MAX_DEPTH))
+                .ok()?;
+        let mut text = Bounded(String::new());
+        symbol
+            .structured_demangle(&mut text, &options.recursion_limit(2 * MAX_DEPTH))
+            .ok()?;
+        Some(text.0)
+    });
+    if demangled.is_none() {
+        static WARNING: Once = Once::new();
+        WARNING.call_once(|| {
+            message::warning(
+                "a name was too much for the demangler; it and later ones are left mangled",
+            )
+        });
+    }
+    demangled?
 }
 
 pub fn demangle(name: &str) -> Option<String> {

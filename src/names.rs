@@ -12,18 +12,23 @@ use crate::demangle::demangle;
 
 /// An interned string. It compares and hashes by address, so only within one [`Names`].
 #[derive(Clone)]
-pub struct Name(Arc<(Box<str>, OnceLock<Option<Box<str>>>)>);
+pub struct Name(Arc<Forms>);
+
+struct Forms {
+    mangled: Box<str>,
+    demangled: OnceLock<Option<Box<str>>>,
+}
 
 impl Name {
     pub fn as_str(&self) -> &str {
-        &self.0.0
+        &self.0.mangled
     }
 
     /// The demangled name, or the name itself if it is not a mangled one.
     pub fn demangled(&self) -> &str {
         let demangled = self
             .0
-            .1
+            .demangled
             .get_or_init(|| demangle(self.as_str()).map(Into::into));
         demangled.as_deref().unwrap_or(self.as_str())
     }
@@ -82,7 +87,12 @@ impl Names {
         let mut shard = shard.lock().unwrap_or_else(PoisonError::into_inner);
         shard
             .entry(key)
-            .or_insert_with(|| Name(Arc::new((text.into(), OnceLock::new()))))
+            .or_insert_with(|| {
+                Name(Arc::new(Forms {
+                    mangled: text.into(),
+                    demangled: OnceLock::new(),
+                }))
+            })
             .clone()
     }
 }

@@ -1,23 +1,30 @@
-//! Asks for huge pages behind large allocations.
+//! The system allocator, with two things done for large blocks.
 //!
-//! Faulting in a 128 MiB zstd window 4 KiB at a time takes as long as decompressing through it,
-//! and most distributions give huge pages only on request.
+//! They get huge pages: faulting in a 128 MiB zstd window 4 KiB at a time takes as long as
+//! decompressing through it, and most distributions give huge pages only on request. And they are
+//! where a runaway on a [`leash`](super::leash) is stopped.
 
 #![allow(unsafe_code)]
 
 use std::alloc::{GlobalAlloc, Layout, System};
 
-const WORTH_IT: usize = 2 << 20;
-/// A multiple of every page size in use.
-const PAGE: usize = 64 << 10;
+const LARGE: usize = 2 << 20;
 
-struct HugePages;
+struct Allocator;
 
 #[global_allocator]
-static ALLOCATOR: HugePages = HugePages;
+static ALLOCATOR: Allocator = Allocator;
 
-fn advise(block: *mut u8, size: usize) -> *mut u8 {
-    if size >= WORTH_IT && !block.is_null() {
+fn obtain(size: usize, allocate: impl FnOnce() -> *mut u8) -> *mut u8 {
+    if size < LARGE {
+        return allocate();
+    }
+    super::leash::check_allocation(size);
+    let block = allocate();
+    #[cfg(target_os = "linux")]
+    if !block.is_null() {
+        /// A multiple of every page size in use.
+        const PAGE: usize = 64 << 10;
         let skipped = block.align_offset(PAGE);
         let len = (size - skipped) / PAGE * PAGE;
         // SAFETY: the range lies within the block, and this advice never changes its contents.
@@ -27,16 +34,17 @@ fn advise(block: *mut u8, size: usize) -> *mut u8 {
 }
 
 // SAFETY: every call goes to `System` unchanged.
-unsafe impl GlobalAlloc for HugePages {
+unsafe impl GlobalAlloc for Allocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        advise(unsafe { System.alloc(layout) }, layout.size())
+        obtain(layout.size(), || unsafe { System.alloc(layout) })
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        advise(unsafe { System.alloc_zeroed(layout) }, layout.size())
+        obtain(layout.size(), || unsafe { System.alloc_zeroed(layout) })
     }
 
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        super::leash::check_allocation(size);
         unsafe { System.realloc(block, layout, size) }
     }
 

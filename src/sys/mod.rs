@@ -1,8 +1,8 @@
 //! All that differs between operating systems, and all of the program's `unsafe`.
 
-#[cfg(target_os = "linux")]
 mod allocator;
 pub mod file;
+pub mod leash;
 pub mod mapping;
 pub mod signals;
 

@@ -209,8 +209,13 @@ impl Container {
     fn open_fatbin(&mut self, fatbin: &Fatbin<'_>) {
         self.plain = None;
         for entry in fatbin.entries() {
-            let sizes = entry.images().iter().map(|image| image.range.len() as u64);
-            let mut shares = Shares::new(entry.stored().len() as u64, sizes);
+            // LTO-IR cannot be decoded, but its header still says how long it would be.
+            let size = |image: &fatbin::Image<'_>| match entry.images() {
+                [_] if image.kind == fatbin::Kind::LtoIr => entry.plain_size(),
+                _ => image.range.len() as u64,
+            };
+            let mut shares =
+                Shares::new(entry.stored().len() as u64, entry.images().iter().map(size));
             self.images.extend(entry.images().iter().map(|image| Image {
                 kind: Some(match image.kind {
                     fatbin::Kind::Cubin => Kind::Cubin,
@@ -218,8 +223,8 @@ impl Container {
                     fatbin::Kind::LtoIr => Kind::LtoIr,
                     _ => Kind::Other,
                 }),
-                size: image.range.len() as u64,
-                stored_size: shares.next(image.range.len() as u64),
+                size: size(image),
+                stored_size: shares.next(size(image)),
                 compression: entry.method(),
                 ..Image::labelled(&format!(
                     "sm_{}{}",

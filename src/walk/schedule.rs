@@ -24,8 +24,6 @@ const MEMORY_BUDGET: u64 = 280 << 20;
 /// The input behind results that wait for their turn, which are a fraction of it.
 const MAX_PENDING_SIZE: u64 = 400 << 20;
 const PENDING_PER_WORKER: usize = 8;
-/// The demangler recurses deeply.
-const STACK_SIZE: usize = 16 << 20;
 
 type Deliver<'a, T> = dyn FnMut(Event<T>) -> Result<()> + 'a;
 
@@ -133,7 +131,7 @@ impl<T: Send, I: Inspect<T>> Scheduler<'_, '_, T, I> {
                 .get_or_insert_with(|| threads().unwrap_or(0))
         {
             let (walk, inspect, queue) = (self.walk, self.inspect, self.queue);
-            let builder = thread::Builder::new().stack_size(STACK_SIZE);
+            let builder = thread::Builder::new();
             // A thread that cannot be started only makes the walk slower.
             self.workers += usize::from(
                 builder

@@ -49,6 +49,8 @@ impl<'data> Elf<'data> {
             sections,
             section_names: &[],
         };
+        // In a cubin this table comes last, so it is what shows that the file was cut.
+        elf.segments()?;
         if !sections.is_empty() {
             let index = header.shstrndx(LE, data).ok();
             let table = index.and_then(|index| sections.get(index as usize));

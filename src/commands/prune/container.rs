@@ -166,8 +166,10 @@ impl Edit {
         reader: &mut Reader,
     ) -> Result<Option<Bytes>> {
         let mut payloads = vec![Bytes::from(Vec::new()); self.images.len()];
-        let copy =
-            |image: &Image, _, payload: &[u8]| Ok(payloads[image.index] = Spool::drain(payload)?);
+        let copy = |image: &Image, _, payload: &[u8]| {
+            payloads[image.index] = Spool::drain(payload)?;
+            Ok(())
+        };
         if !reader.read(container, |image| self.keep[image.index], copy) {
             return Ok(None);
         }

@@ -41,7 +41,7 @@ fn each_amd_form_is_recognised_by_content() {
         ("rdc_old.o", vec![format!("{entry}--gfx908 gfx908 bitcode")]),
         (
             "rdc_new.o",
-            ["gfx908:xnack-", "gfx1100"]
+            ["gfx1100", "gfx908:xnack-"]
                 .map(|gpu| format!(".llvm.offloading {gpu} bitcode"))
                 .to_vec(),
         ),
@@ -58,29 +58,38 @@ fn each_amd_form_is_recognised_by_content() {
 #[test]
 fn nvidia_images_are_those_that_cuobjdump_lists() {
     let dir = with_fixtures();
-    for (file, stem) in [
-        ("multi.so", "multi"),
-        ("rdc.so", "rdc"),
-        ("group.fatbin", "group"),
-        ("partial.so", "partial"),
+    for (file, kind, listing) in [
+        ("multi.so", "cubin", "multi.lelf"),
+        ("multi.so", "ptx", "multi.lptx"),
+        ("rdc.so", "cubin", "rdc.lelf"),
+        ("rdc.so", "ptx", "rdc.lptx"),
+        ("group.fatbin", "cubin", "group.lelf"),
+        ("partial.so", "cubin", "partial.lelf"),
     ] {
-        for (kind, listing) in [("cubin", "lelf"), ("ptx", "lptx")] {
-            let theirs =
-                String::from_utf8(fixture_bytes(&format!("nvidia/expected/{stem}.{listing}")))
-                    .unwrap();
-            let theirs = theirs
-                .lines()
-                .filter_map(|line| line.strip_suffix(&format!(".{kind}"))?.rsplit('.').next());
-            let mut theirs: Vec<&str> = theirs.map(|target| target.trim_end_matches('f')).collect();
-            let ours = images(&dir, &format!("nvidia/{file}"), "kind target");
-            let ours = ours.iter().filter_map(|row| row.strip_prefix(kind));
-            let mut ours: Vec<&str> = ours
-                .map(|target| target.trim().trim_end_matches('f'))
+        // cuobjdump leaves the `f` out of a cubin's name.
+        let sorted = |targets: Vec<&str>| {
+            let mut targets: Vec<_> = targets
+                .iter()
+                .map(|target| target.trim_end_matches('f').to_owned())
                 .collect();
-            ours.sort_unstable();
-            theirs.sort_unstable();
-            assert_eq!(ours, theirs, "{file}");
-        }
+            targets.sort();
+            targets
+        };
+        let theirs =
+            String::from_utf8(fixture_bytes(&format!("nvidia/expected/{listing}"))).unwrap();
+        let theirs = sorted(
+            theirs
+                .lines()
+                .filter_map(|line| line.rsplit('.').nth(1))
+                .collect(),
+        );
+        let ours = images(&dir, &format!("nvidia/{file}"), "kind target");
+        let ours = sorted(
+            ours.iter()
+                .filter_map(|row| Some(row.strip_prefix(kind)?.trim()))
+                .collect(),
+        );
+        assert!(!ours.is_empty() && ours == theirs, "{listing}: {ours:?}");
     }
 }
 

@@ -209,7 +209,8 @@ fn the_bundles_after_a_damaged_one_keep_their_numbers() {
 fn nesting_is_limited_and_the_limit_can_be_raised() {
     let dir = Dir::new();
     let inner = bundle(&[(GFX908, b"code")]);
-    let wrappers: [fn(&[u8]) -> Vec<u8>; 3] = [
+    type Wrap = fn(&[u8]) -> Vec<u8>;
+    let wrappers: [Wrap; 3] = [
         |inner| zip(&[("z", inner)]),
         |inner| archive(&[("a", inner)]),
         |inner| bundle(&[(GFX906, inner)]),

@@ -163,3 +163,21 @@ fn a_name_that_expands_without_end_stays_mangled() {
     );
     dir.run("kernels --ptx k.ptx").succeeds().prints(&name);
 }
+
+/// The demangler backtracks on these, taking twice as long for each level.
+#[test]
+fn a_name_that_takes_for_ever_to_parse_stays_mangled() {
+    let fills_memory = format!("_Z1f{}i", "St1aI".repeat(40));
+    let only_spins = format!("_ZN1Acv{}i{}Ev", "T_I".repeat(40), "E".repeat(40));
+    for name in [fills_memory, only_spins] {
+        let dir = Dir::new();
+        dir.write(
+            "k.ptx",
+            format!(".version 8.0\n.target sm_80\n.entry {name}() {{ ret; }}\n"),
+        );
+        dir.run("kernels --ptx k.ptx")
+            .succeeds()
+            .prints(&name)
+            .says("left mangled");
+    }
+}

@@ -12,6 +12,14 @@ fn is_word_byte(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'$' | b'%')
 }
 
+/// The first brace, slash or quote. Runs without one are tested whole, which compiles to SIMD.
+fn next_mark(text: &[u8]) -> Option<usize> {
+    let is_mark = |byte: &u8| (*byte == b'{') | (*byte == b'}') | (*byte == b'/') | (*byte == b'"');
+    let is_plain = |run: &&[u8; 32]| !run.iter().fold(false, |found, byte| found | is_mark(byte));
+    let plain = 32 * text.as_chunks().0.iter().take_while(is_plain).count();
+    Some(plain + text[plain..].iter().position(is_mark)?)
+}
+
 impl<'data> Lexer<'data> {
     pub fn new(text: &'data [u8]) -> Self {
         let rest = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text);
@@ -44,8 +52,7 @@ impl<'data> Lexer<'data> {
     pub fn skip_block(&mut self) -> Option<()> {
         let mut depth = 1usize;
         while depth > 0 {
-            let mut rest = self.rest().iter();
-            self.position += rest.position(|byte| matches!(byte, b'{' | b'}' | b'/' | b'"'))?;
+            self.position += next_mark(self.rest())?;
             match self.next()? {
                 b"{" => depth += 1,
                 b"}" => depth -= 1,

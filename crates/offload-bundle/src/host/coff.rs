@@ -3,7 +3,7 @@
 use byteorder::{ByteOrder, LE};
 use object::FileKind;
 
-use super::{Names, Section, too_large, trimmed_len};
+use super::{Names, Section, check_section_count, too_large, trimmed_len};
 use crate::bytes::slice;
 use crate::{Error, Plan, Result};
 
@@ -100,6 +100,7 @@ impl<'data> Coff<'data> {
             file.len() as u64,
             count * HEADER_LEN as u64,
         )?;
+        check_section_count(count)?;
         let (symbols, strings) = match field(file, variant.symbols_at) {
             0 => (&[][..], &[0; 4][..]),
             at => {

@@ -4,7 +4,7 @@ use object::Endianness;
 use object::elf::{self, FileHeader32, FileHeader64};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, Sym};
 
-use super::{Names, Section, too_large, trimmed_len};
+use super::{Names, Section, check_section_count, too_large, trimmed_len};
 use crate::bytes::{check_range, slice};
 use crate::{Error, Plan, Result};
 
@@ -87,7 +87,7 @@ impl<'data> Elf<'data> {
             Some(1) => Self::parse_as::<FileHeader32<Endianness>>(data),
             _ => Self::parse_as::<FileHeader64<Endianness>>(data),
         };
-        let elf = elf.map_err(damaged)?;
+        let elf = elf?;
         // A linked file can do without sections, but here they must have been lost.
         let relocatable = if elf.is_big_endian { [0, 1] } else { [1, 0] };
         if elf.headers.is_empty() && data[TYPE_AT..].starts_with(&relocatable) {
@@ -104,10 +104,12 @@ impl<'data> Elf<'data> {
         Ok(elf)
     }
 
-    fn parse_as<F: FileHeader<Endian = Endianness>>(data: &'data [u8]) -> object::Result<Self> {
-        let file = F::parse(data)?;
-        let endian = file.endian()?;
-        let headers: Vec<Header> = (file.section_headers(endian, data)?.iter())
+    fn parse_as<F: FileHeader<Endian = Endianness>>(data: &'data [u8]) -> Result<Self> {
+        let file = F::parse(data).map_err(damaged)?;
+        let endian = file.endian().map_err(damaged)?;
+        let table = file.section_headers(endian, data).map_err(damaged)?;
+        check_section_count(table.len() as u64)?;
+        let headers: Vec<Header> = (table.iter())
             .map(|header| Header {
                 name: header.sh_name(endian),
                 kind: header.sh_type(endian).0,
@@ -124,7 +126,7 @@ impl<'data> Elf<'data> {
         let names_index = if headers.is_empty() {
             0
         } else {
-            file.shstrndx(endian, data)? as usize
+            file.shstrndx(endian, data).map_err(damaged)? as usize
         };
         let (is_64, is_big_endian) = (file.is_class_64(), file.is_big_endian());
         Ok(Elf {

@@ -212,3 +212,14 @@ fn trimmed_len(strings: &[u8], last_used: u64, removed: impl Iterator<Item = u64
 fn too_large() -> Error {
     Error::Unsupported("the object would outgrow the 32-bit offsets of its format".into())
 }
+
+/// A table of empty headers compresses to nothing, and each header takes memory here.
+fn check_section_count(count: u64) -> Result<()> {
+    const MAX_SECTIONS: u64 = 2_000_000;
+    if count > MAX_SECTIONS {
+        return Err(Error::Unsupported(format!(
+            "{count} sections are over the limit of {MAX_SECTIONS}"
+        )));
+    }
+    Ok(())
+}
