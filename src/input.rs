@@ -37,10 +37,12 @@ impl Bytes {
             return Spool::drain(io::stdin().lock());
         }
         // Command lines written for Unix name their empty host input this way.
-        if cfg!(windows)
-            && (path == Path::new("/dev/null") || crate::sys::file::is_special_name(path))
-        {
-            return File::open(path).map_or(Ok(Vec::new().into()), Spool::drain);
+        if cfg!(windows) && path == Path::new("/dev/null") {
+            return Ok(Vec::new().into());
+        }
+        // A Windows device has no metadata to ask for.
+        if cfg!(windows) && crate::sys::file::is_special_name(path) {
+            return Spool::drain(File::open(path)?);
         }
         let file = File::open(path)?;
         let metadata = file.metadata()?;

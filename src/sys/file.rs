@@ -149,8 +149,8 @@ mod portable {
 
     /// Whether `path` names a device or a pipe.
     pub fn is_special_name(path: &Path) -> bool {
-        let name = path.to_string_lossy();
-        name.eq_ignore_ascii_case("nul") || name.to_lowercase().starts_with(r"\\.\pipe\")
+        let name = path.to_string_lossy().to_lowercase();
+        name == "nul" || name == r"\\.\nul" || name.starts_with(r"\\.\pipe\")
     }
 
     /// Equal for two paths that lead to one file.
