@@ -1,12 +1,14 @@
 #!/usr/bin/env bash
 # Installs what the checks and fixtures/build.sh need, on Debian 12. Safe to run again.
 #
-#   checks/install.sh          the tools and a few small libraries
-#   checks/install.sh --full   also the large libraries (6 GB; needs micromamba)
+#   checks/install.sh            the tools and a few small libraries
+#   checks/install.sh --full     also the large libraries (6 GB; needs micromamba)
+#   checks/install.sh --windows  also MinGW, Wine and Rust's Windows target
 #
 # Everything but the Debian packages goes under $OBUNDLE_CHECKS_CACHE:
 #
 #   venv/              ruff, mypy and cubloaty
+#   maturin/           the wheel builder
 #   cuda13/            nvcc, ptxas, nvlink, cuobjdump (in nvidia/cu13/bin) and the headers
 #   cuda12/, cuda11/   older ptxas
 #   wheels/NAME/       one wheel, as published
@@ -14,10 +16,12 @@
 #   conda/NAME/        what is published on conda-forge only
 set -euo pipefail
 
+full=false windows=false
 case "${1-}" in
-  "") full=false ;;
+  "") ;;
   --full) full=true ;;
-  *) echo "usage: $0 [--full]" >&2; exit 2 ;;
+  --windows) windows=true ;;
+  *) echo "usage: $0 [--full | --windows]" >&2; exit 2 ;;
 esac
 
 cache=${OBUNDLE_CHECKS_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/obundle-checks}
@@ -79,9 +83,10 @@ conda() { once "conda/$1" micromamba create -qy --no-deps -c conda-forge -p "./c
 
 debian clang-22 clang-tools-22 lld-22 llvm-22 llvm-22-tools clang-19 clang-tools-19 \
   clang-15 lld-15 hipcc libamdhip64-dev libamd-comgr-dev rocm-device-libs librocrand1 \
-  g++ python3-venv shellcheck time zstd
+  binutils cmake g++ make python3-venv shellcheck strace time zstd
 
 once venv make_venv ruff==0.17.8 mypy==2.5.0 cubloaty==0.2.0b1
+tools maturin maturin==1.16.0
 
 tools cuda13 nvidia-cuda-nvcc==13.5.37 nvidia-cuda-crt==13.5.79 nvidia-nvvm==13.5.79 \
   nvidia-cuda-runtime==13.5.76 nvidia-cuda-cccl==13.3.5.0.6 nvidia-cuda-cuobjdump==13.5.76 \
@@ -110,6 +115,11 @@ if $full; then
   wheel cublas nvidia-cublas==13.11.0.59
   wheel cufft nvidia-cufft==12.5.0.65
   conda libnvjpeg-static 12.3.5.92
+fi
+
+if $windows; then
+  debian gcc-mingw-w64-x86-64-win32 wine wine64
+  rustup target add x86_64-pc-windows-gnu
 fi
 
 echo "ready: $cache"
