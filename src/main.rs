@@ -25,6 +25,6 @@ fn main() -> ExitCode {
     let arguments: Vec<_> = std::env::args_os().collect();
     match arguments.first() {
         Some(program) if compat::is_wanted(program, arguments.get(1)) => compat::main(&arguments),
-        _ => sys::with_large_stack(|| cli::main(arguments)),
+        _ => cli::main(arguments),
     }
 }

@@ -107,7 +107,8 @@ fn install(args: &Args, shim: &Path, backup: &Path) -> Result<Vec<String>> {
         format!("  clang, hipcc    add -B{dir}"),
         format!("  CMake           -DCMAKE_HIP_FLAGS=-B{dir}"),
         format!("  any of these    export COMPILER_PATH={dir}"),
-        "With --offload-new-driver, also copy clang-linker-wrapper into that directory.".to_owned(),
+        "With --offload-new-driver, also copy clang-linker-wrapper into that directory,".to_owned(),
+        "and put LLVM's bin directory on PATH.".to_owned(),
     ]);
     Ok(report)
 }

@@ -21,16 +21,3 @@ pub fn path_from_bytes(bytes: &[u8]) -> PathBuf {
 pub fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, NonZeroUsize::get)
 }
-
-/// Runs `work` with the stack of a Unix main thread. The 1 MB of Windows is too little to demangle.
-pub fn with_large_stack<T: Send>(work: impl FnOnce() -> T + Send) -> T {
-    if !cfg!(windows) {
-        return work();
-    }
-    std::thread::scope(|scope| {
-        let builder = std::thread::Builder::new().stack_size(8 << 20);
-        let thread = builder.spawn_scoped(scope, work);
-        let result = thread.expect("cannot start a thread").join();
-        result.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    })
-}
