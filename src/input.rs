@@ -218,3 +218,9 @@ pub fn member(archive: &Bytes, path: &Path, member: &Member<'_>) -> io::Result<B
     }
     Bytes::open(&path)
 }
+
+/// Where `part` starts in `whole`, if it is a slice of it.
+pub fn offset_in(whole: &[u8], part: &[u8]) -> Option<usize> {
+    let offset = part.as_ptr().addr().checked_sub(whole.as_ptr().addr())?;
+    (offset + part.len() <= whole.len()).then_some(offset)
+}

@@ -5,7 +5,7 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use regex::Regex;
+use regex::bytes::{Regex, RegexBuilder};
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::demangle::demangle;
@@ -42,9 +42,8 @@ impl Name {
 
     /// Whether `regex` matches the name in any of its forms.
     pub fn matches(&self, regex: &Regex) -> bool {
-        regex.is_match(self.as_str())
-            || regex.is_match(self.shown())
-            || regex.is_match(self.demangled())
+        let is_match = |text: &str| regex.is_match(text.as_bytes());
+        is_match(self.as_str()) || is_match(self.shown()) || is_match(self.demangled())
     }
 
     /// An order that is quick to compare, but differs from run to run.
@@ -95,4 +94,9 @@ impl Names {
             })
             .clone()
     }
+}
+
+/// Parses `--name`. Classes and letter case are ASCII's: the Unicode tables would slow every start.
+pub fn parse_pattern(pattern: &str) -> Result<Regex, regex::Error> {
+    RegexBuilder::new(pattern).unicode(false).build()
 }

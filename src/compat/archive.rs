@@ -11,12 +11,14 @@ use offload_bundle::{Entry, Format, find_conflict};
 
 use super::job::{Job, Layout};
 use super::source::{Packing, Part, Source, Stream, locate};
-use crate::input::{self, Bytes, Spool};
+use crate::input::{self, Bytes, Spool, offset_in};
 use crate::message::quoted;
 use crate::output::{Batch, Mode};
 use crate::sys::{mapping, path_from_bytes};
 
-enum Payload {
+enum Payload<'a> {
+    /// A part of the archive itself, indexed while its pages are still mapped.
+    Indexed(NewMember<'a>),
     Stored(Bytes),
     /// The place in the spool of what had to be decompressed.
     Spooled(Range<usize>),
@@ -25,16 +27,17 @@ enum Payload {
 }
 
 /// An entry, and the indices of the targets that it serves.
-struct Found {
+struct Found<'a> {
     name: Vec<u8>,
-    payload: Payload,
+    payload: Payload<'a>,
     targets: Vec<usize>,
 }
 
 struct Search<'a> {
     job: &'a Job,
     by_processor: HashMap<&'a str, Vec<usize>>,
-    found: Vec<Found>,
+    archive: &'a [u8],
+    found: Vec<Found<'a>>,
     spool: Spool,
 }
 
@@ -49,6 +52,7 @@ pub fn run(job: &Job) -> Result<Batch> {
     let mut search = Search {
         job,
         by_processor: HashMap::new(),
+        archive: &bytes,
         found: Vec::new(),
         spool: Spool::default(),
     };
@@ -90,6 +94,7 @@ pub fn run(job: &Job) -> Result<Batch> {
     {
         let name = name.as_slice();
         let (member, read) = match payload {
+            Payload::Indexed(member) => (member.clone(), &[][..]),
             Payload::Stored(bytes) => (NewMember::new(name, bytes), &**bytes),
             Payload::Spooled(range) => (
                 NewMember::new(name, &spooled[range.clone()]),
@@ -183,13 +188,20 @@ impl Search<'_> {
             stream.close()?;
         }
         for (entry, targets) in matches {
+            let name = output_name(member, entry);
             let payload = match spooled.get(&(entry.offset, entry.size)) {
                 Some(place) => Payload::Spooled(place.clone()),
                 None if part.is_host_object(entry) => Payload::Host(part.bytes.clone()),
-                None => Payload::Stored(part.bytes.slice(entry.range())),
+                None => match offset_in(self.archive, &part.bytes) {
+                    Some(start) => Payload::Indexed(NewMember::new(
+                        &name[..],
+                        &self.archive[start..][entry.range()],
+                    )),
+                    None => Payload::Stored(part.bytes.slice(entry.range())),
+                },
             };
             self.found.push(Found {
-                name: output_name(member, entry),
+                name,
                 payload,
                 targets,
             });

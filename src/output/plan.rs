@@ -21,6 +21,7 @@ const WORTH_THREADS: u64 = 16 << 20;
 /// Beyond this the page cache's locks are the limit.
 const MAX_WRITERS: usize = 4;
 const TASK_LEN: u64 = 4 << 20;
+const SMALL_BUFFER: usize = 32 << 10;
 const BLOCK_LEN: usize = 4096;
 
 /// Reads the file that a plan describes.
@@ -175,7 +176,8 @@ fn write_all<'a>(jobs: impl IntoIterator<Item = (&'a mut Output, &'a Plan<'a>)>)
     });
     let tasks = Mutex::new(tasks);
     let work = || -> Result<()> {
-        let mut buffer = vec![0; longest.min(CHUNK_LEN as u64) as usize];
+        // For a small job, faulting in a whole chunk of buffer costs more than the extra calls.
+        let mut buffer = vec![0; (longest as usize / 8).clamp(SMALL_BUFFER, CHUNK_LEN)];
         let next = || tasks.lock().ok()?.next();
         while let Some(((path, file, reader), start)) = next() {
             let range = start..reader.len().min(start + TASK_LEN);

@@ -8,47 +8,51 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 
-const LARGE: usize = 2 << 20;
+const HUGE_PAGE: usize = 2 << 20;
 
 struct Allocator;
 
 #[global_allocator]
 static ALLOCATOR: Allocator = Allocator;
 
-fn obtain(size: usize, allocate: impl FnOnce() -> *mut u8) -> *mut u8 {
-    if size < LARGE {
-        return allocate();
-    }
-    super::leash::check_allocation(size);
-    let block = allocate();
-    #[cfg(target_os = "linux")]
-    if !block.is_null() {
-        /// A multiple of every page size in use.
-        const PAGE: usize = 64 << 10;
-        let skipped = block.align_offset(PAGE);
-        let len = (size - skipped) / PAGE * PAGE;
-        // SAFETY: the range lies within the block, and this advice never changes its contents.
-        unsafe { libc::madvise(block.add(skipped).cast(), len, libc::MADV_HUGEPAGE) };
-    }
-    block
+/// A large block as whole, aligned huge pages, where there are such. Any other is left as it is.
+fn widened(layout: Layout) -> Layout {
+    let wide = layout.align_to(HUGE_PAGE).map(|wide| wide.pad_to_align());
+    wide.ok()
+        .filter(|_| cfg!(target_os = "linux") && layout.size() >= HUGE_PAGE)
+        .unwrap_or(layout)
 }
 
-// SAFETY: every call goes to `System` unchanged.
+// SAFETY: every block comes from `System` and goes back to it, with the same widened layout.
 unsafe impl GlobalAlloc for Allocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        obtain(layout.size(), || unsafe { System.alloc(layout) })
-    }
-
-    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        obtain(layout.size(), || unsafe { System.alloc_zeroed(layout) })
+        super::leash::check_allocation(layout.size());
+        let layout = widened(layout);
+        let block = unsafe { System.alloc(layout) };
+        #[cfg(target_os = "linux")]
+        if layout.align() >= HUGE_PAGE && !block.is_null() {
+            // SAFETY: the range is the block, and this advice never changes its contents.
+            unsafe { libc::madvise(block.cast(), layout.size(), libc::MADV_HUGEPAGE) };
+        }
+        block
     }
 
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        super::leash::check_allocation(size);
-        unsafe { System.realloc(block, layout, size) }
+        if layout.size().max(size) < HUGE_PAGE {
+            return unsafe { System.realloc(block, layout, size) };
+        }
+        // SAFETY: the caller vouches for the block and for the new size, and the blocks are distinct.
+        unsafe {
+            let moved = self.alloc(Layout::from_size_align_unchecked(size, layout.align()));
+            if !moved.is_null() {
+                moved.copy_from_nonoverlapping(block, layout.size().min(size));
+                self.dealloc(block, layout);
+            }
+            moved
+        }
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        unsafe { System.dealloc(block, layout) }
+        unsafe { System.dealloc(block, widened(layout)) }
     }
 }

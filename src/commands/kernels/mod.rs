@@ -9,12 +9,12 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::Result;
 use gpu_code_object::{CodeObject, Kernel};
-use regex::Regex;
+use regex::bytes::Regex;
 
 use crate::cli::Status;
 use crate::figures::{Field, Figures, LaunchOptions, SortKey};
 use crate::message::{self, counted};
-use crate::names::Names;
+use crate::names::{Names, parse_pattern};
 use crate::report::{self, Encoder, Sheet};
 use crate::walk::{self, Container, Depth, Kind, Outcome, Reader, Walk};
 use row::{Origin, Row};
@@ -31,7 +31,7 @@ pub struct Args {
     #[arg(value_name = "PATH", required = true)]
     paths: Vec<PathBuf>,
     /// Only kernels whose mangled or demangled name matches
-    #[arg(long, value_name = "REGEX")]
+    #[arg(long, value_name = "REGEX", value_parser = parse_pattern)]
     name: Option<Regex>,
     /// Only kernels that spill registers
     #[arg(long)]
@@ -170,7 +170,8 @@ impl Query<'_> {
     fn admits(&self, kernel: &Kernel<'_>) -> bool {
         let is_named = || {
             (self.args.name.as_ref()).is_none_or(|regex| {
-                regex.is_match(kernel.name) || self.names.intern(kernel.name).matches(regex)
+                regex.is_match(kernel.name.as_bytes())
+                    || self.names.intern(kernel.name).matches(regex)
             })
         };
         match (self.args.spilling, kernel.spills()) {

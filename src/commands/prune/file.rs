@@ -6,9 +6,9 @@ use offload_bundle::host::Object;
 use offload_bundle::{Format, Plan};
 
 use super::container::Edit;
-use crate::message;
 use crate::sys::mapping;
 use crate::walk::Packaging;
+use crate::{input, message};
 
 pub fn rewrite<'a>(data: &'a [u8], edits: &'a [Edit]) -> Result<Plan<'a>> {
     let mut changes: Vec<&Edit> = edits.iter().filter(|edit| edit.drops_any()).collect();
@@ -21,7 +21,7 @@ pub fn rewrite<'a>(data: &'a [u8], edits: &'a [Edit]) -> Result<Plan<'a>> {
 
 /// Where `edit`'s container starts in `data`, which it is a part of.
 fn offset_in(data: &[u8], edit: &Edit) -> usize {
-    edit.original.as_ptr().addr() - data.as_ptr().addr()
+    input::offset_in(data, &edit.original).expect("only containers of the file itself are changed")
 }
 
 fn rewrite_file<'a>(data: &'a [u8], changes: &[&'a Edit]) -> Result<Plan<'a>> {

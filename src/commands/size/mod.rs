@@ -7,10 +7,10 @@ mod waste;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use regex::Regex;
+use regex::bytes::Regex;
 
 use crate::cli::Status;
-use crate::names::Names;
+use crate::names::{Names, parse_pattern};
 use crate::walk::{self, Container, Depth, Event, Reader, Walk};
 use measure::Meter;
 use tally::Tally;
@@ -39,7 +39,7 @@ pub struct Args {
     #[arg(long, value_name = "N")]
     top: Option<usize>,
     /// Count only the kernels and device functions whose mangled or demangled name matches
-    #[arg(long, value_name = "REGEX")]
+    #[arg(long, value_name = "REGEX", value_parser = parse_pattern)]
     name: Option<Regex>,
     /// Also write a self-contained page with a zoomable treemap
     #[arg(long, value_name = "FILE")]

@@ -133,6 +133,10 @@ fn names_are_demangled_for_people_and_filters() {
         "name demangled",
     );
     assert_eq!(found, ["_Z4tmplILi7EEvPi void tmpl<7>(int*)"]);
+    assert_eq!(
+        kernels(&dir, r"nvidia/k80.cubin --name (?i)^S\w{3}$", "name"),
+        ["smem"]
+    );
     dir.run("kernels nvidia/k80.cubin --name absent")
         .fails_with("no kernel matches");
 }

@@ -18,26 +18,114 @@ const ARCHITECTURES: &[&[&str]] = &[
     &["mips64", "mips64eb"],
 ];
 /// Architectures with one spelling.
-const PLAIN_ARCHITECTURES: &str = "nvptx r600 spir spir64 spirv spirv32 spirv64 riscv32 riscv64 \
-    loongarch32 loongarch64 arm armeb thumb thumbeb mipsel mips64el sparc wasm32 wasm64 ve hexagon \
-    amdil amdil64 hsail hsail64 bpf bpfel bpfeb avr msp430 m68k csky xtensa dxil";
+const PLAIN_ARCHITECTURES: &[&str] = &[
+    "nvptx",
+    "r600",
+    "spir",
+    "spir64",
+    "spirv",
+    "spirv32",
+    "spirv64",
+    "riscv32",
+    "riscv64",
+    "loongarch32",
+    "loongarch64",
+    "arm",
+    "armeb",
+    "thumb",
+    "thumbeb",
+    "mipsel",
+    "mips64el",
+    "sparc",
+    "wasm32",
+    "wasm64",
+    "ve",
+    "hexagon",
+    "amdil",
+    "amdil64",
+    "hsail",
+    "hsail64",
+    "bpf",
+    "bpfel",
+    "bpfeb",
+    "avr",
+    "msp430",
+    "m68k",
+    "csky",
+    "xtensa",
+    "dxil",
+];
 /// Architectures that are followed by a version, as in `armv7a`.
-const VERSIONED_ARCHITECTURES: &str = "armv armebv thumbv spirv1. spirv32v spirv64v amdgpu";
-const VENDORS: &str = "pc amd nvidia apple ibm intel suse mesa scei sie fsl img mti csr oe meta";
-const SYSTEMS: &str = "linux amdhsa cuda windows win32 mingw cygwin amdpal mesa3d nvcl darwin \
-    macos ios freebsd netbsd openbsd dragonfly solaris aix zos fuchsia haiku hurd wasi emscripten \
-    vulkan uefi rtems";
+const VERSIONED_ARCHITECTURES: &[&str] = &[
+    "armv", "armebv", "thumbv", "spirv1.", "spirv32v", "spirv64v", "amdgpu",
+];
+const VENDORS: &[&str] = &[
+    "pc", "amd", "nvidia", "apple", "ibm", "intel", "suse", "mesa", "scei", "sie", "fsl", "img",
+    "mti", "csr", "oe", "meta",
+];
+const SYSTEMS: &[&str] = &[
+    "linux",
+    "amdhsa",
+    "cuda",
+    "windows",
+    "win32",
+    "mingw",
+    "cygwin",
+    "amdpal",
+    "mesa3d",
+    "nvcl",
+    "darwin",
+    "macos",
+    "ios",
+    "freebsd",
+    "netbsd",
+    "openbsd",
+    "dragonfly",
+    "solaris",
+    "aix",
+    "zos",
+    "fuchsia",
+    "haiku",
+    "hurd",
+    "wasi",
+    "emscripten",
+    "vulkan",
+    "uefi",
+    "rtems",
+];
 /// Longer names come first, since these match as prefixes.
-const ENVIRONMENTS: &str = "gnueabihf gnueabi gnuabi64 gnuabin32 gnux32 gnu_ilp32 gnu musleabihf \
-    musleabi muslx32 musl eabihf eabi msvc android itanium cygnus coreclr simulator macabi ohos \
-    opencl llvm";
+const ENVIRONMENTS: &[&str] = &[
+    "gnueabihf",
+    "gnueabi",
+    "gnuabi64",
+    "gnuabin32",
+    "gnux32",
+    "gnu_ilp32",
+    "gnu",
+    "musleabihf",
+    "musleabi",
+    "muslx32",
+    "musl",
+    "eabihf",
+    "eabi",
+    "msvc",
+    "android",
+    "itanium",
+    "cygnus",
+    "coreclr",
+    "simulator",
+    "macabi",
+    "ohos",
+    "opencl",
+    "llvm",
+];
 
-fn by_name(names: &'static str, field: &str) -> Option<&'static str> {
-    names.split(' ').find(|name| *name == field)
+fn by_name(names: &[&'static str], field: &str) -> Option<&'static str> {
+    names.iter().copied().find(|name| *name == field)
 }
 
-fn by_prefix(names: &'static str, field: &str) -> Option<&'static str> {
-    names.split(' ').find(|name| field.starts_with(name))
+fn by_prefix(names: &[&'static str], field: &str) -> Option<&'static str> {
+    names.iter().copied().find(|name| field.starts_with(name))
 }
 
 /// Architecture, vendor, operating system and environment. Any but the first may be empty.
