@@ -83,7 +83,7 @@ conda() { once "conda/$1" micromamba create -qy --no-deps -c conda-forge -p "./c
 
 debian clang-22 clang-tools-22 lld-22 llvm-22 llvm-22-tools clang-19 clang-tools-19 \
   clang-15 lld-15 hipcc libamdhip64-dev libamd-comgr-dev rocm-device-libs librocrand1 \
-  binutils cmake g++ make python3-venv shellcheck strace time zstd
+  binutils chromium cmake g++ make python3-venv shellcheck strace time zstd
 
 once venv make_venv ruff==0.17.8 mypy==2.5.0 cubloaty==0.2.0b1
 tools maturin maturin==1.16.0

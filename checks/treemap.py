@@ -16,7 +16,8 @@ PROBE = """<script>
 const boxes = () => [...document.querySelectorAll("#map > .box")];
 const labels = () => boxes().map((box) => box.firstChild?.textContent ?? "");
 const area = (element) => element.offsetWidth * element.offsetHeight;
-const seen = { top: labels(), filled: boxes().reduce((sum, box) => sum + area(box), 0) / area(map) };
+const covered = boxes().reduce((sum, box) => sum + area(box), 0);
+const seen = { top: labels(), filled: covered / area(map) };
 boxes().find((box) => box.textContent.includes("gfx")).click();
 seen.zoomed = labels();
 seen.path = path.textContent;
