@@ -214,7 +214,8 @@ pub fn write_compressed(
     plan: &Plan<'_>,
     mut options: compressed::Options,
 ) -> Result<(Output, Header)> {
-    if plan.len() >= WORTH_THREADS / 2 {
+    // Even asking for the number of cores would show in the time of a tiny job.
+    if plan.len() >= 1 << 20 {
         options.threads = sys::cores();
     }
     let mut output = Output::create(path, Mode::Usual)?;

@@ -10,8 +10,10 @@ use crate::{Error, Method, Result};
 
 const DEFAULT_LEVEL: i32 = 3;
 const CHUNK_LEN: u64 = 256 << 10;
-/// From this size on, matches lie too far apart for zstd's ordinary search, and threads pay.
+/// From this size on, matches lie too far apart for zstd's ordinary search.
 const LARGE: u64 = 8 << 20;
+/// Hashing this much takes some twenty times as long as starting a thread.
+const WORTH_A_THREAD: u64 = 2 << 20;
 /// The window has to reach from one GPU's code to the next one's: 128 MiB, as in LLVM.
 const WINDOW_LOG: u32 = 27;
 
@@ -61,7 +63,7 @@ pub fn compress(
     let start = out.stream_position()?;
     out.write_all(&[0; 32][..header_len(version) as usize])?;
     let mut encoder = Encoder::new(size, options, &mut out)?;
-    let hash = if size >= LARGE && options.threads > 1 {
+    let hash = if size >= WORTH_A_THREAD && options.threads > 1 {
         encode_while_hashing(plain, size, &mut encoder)?
     } else {
         read_and_hash(plain, size, |chunk| {
@@ -120,7 +122,7 @@ fn encode_while_hashing(
     encoder: &mut Encoder<impl Write>,
 ) -> io::Result<u64> {
     thread::scope(|scope| {
-        let (send_full, full) = mpsc::sync_channel::<Vec<u8>>(16);
+        let (send_full, full) = mpsc::sync_channel::<Vec<u8>>(4);
         let (send_spent, spent) = mpsc::channel();
         let hashing = thread::Builder::new().spawn_scoped(scope, move || {
             read_and_hash(plain, size, |chunk| {
@@ -184,6 +186,8 @@ impl<W: Write> Encoder<W> {
 }
 
 /// LLVM's parameters, except at the default level, where these are faster at the same size.
+///
+/// zstd's own workers are not used: they make a bundle two to three percent larger.
 fn parameters(size: u64, options: &Options) -> Vec<CParameter> {
     use CParameter::*;
     let mut parameters = vec![ChecksumFlag(true), WindowLog(WINDOW_LOG)];
