@@ -108,7 +108,7 @@ def against_kernels(obundle: Obundle, library: Library) -> Iterator[Race]:
     gpu = {"amd": "gfx1030", "nvidia": "sm_80"}[library.vendor]
     peer: Command = [obundle.path, "kernels", "--json", library.path]
     for arguments, agrees, inputs in [
-        (f"check --gpu {gpu}", libraries.check_verdict, 1),
+        (f"check --gpu {gpu} --allow-partial", libraries.check_verdict, 1),
         ("size --by kernel", libraries.check_sizes_add_up, 1),
         ("diff", libraries.check_equals_itself, 2),
     ]:

@@ -57,6 +57,9 @@ pub fn run(args: &Args) -> Result<Status> {
             "{images} of bitcode, SPIR-V, LTO-IR or other data can be compared only by target"
         ));
     }
+    if !outcome.errors.is_empty() {
+        message::warning("what could not be read counts as absent in this comparison");
+    }
     let difference = Difference::between(&mut old, &mut new);
     match args.json {
         true => report::print_json(&difference, &outcome)?,

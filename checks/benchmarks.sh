@@ -1,0 +1,12 @@
+#!/usr/bin/env bash
+# Repeats every figure in docs/performance.md, and fails on a missed target or a wrong answer.
+# It takes about a quarter of an hour and 25 GB of disk, and wants two idle cores.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+checks/install.sh --full
+cargo build --locked --release
+status=0
+checks/bench.py target/release/obundle || status=1
+checks/bench_inspect.py target/release/obundle --full --scale || status=1
+exit "$status"
