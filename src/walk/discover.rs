@@ -25,6 +25,8 @@ const UNOPENED: &[(usize, &[u8], &str)] = &[
     (0, b"KPAK", "a kpack archive"),
     (0, b"BC\xc0\xde", "bare LLVM bitcode"),
     (0, b"\x03\x02\x23\x07", "a bare SPIR-V module"),
+    (0, b"\xff\xfe.\0v\0", "PTX saved as UTF-16"),
+    (0, b"\xff\xfe/\0/\0", "UTF-16 text, perhaps PTX"),
     (257, b"ustar", "a tar archive"),
 ];
 

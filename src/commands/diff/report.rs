@@ -11,8 +11,8 @@ use crate::report::{BAD, Format, GOOD, HEADING, Out, Sheet, Table, Value};
 use crate::walk::Outcome;
 
 /// What fits a screen. `--long` shows the rest.
-const MAX_REGRESSIONS: usize = 10;
-const MAX_OTHERS: usize = 4;
+const MAX_REGRESSIONS: usize = 6;
+const MAX_OTHERS: usize = 2;
 
 pub fn print_json(difference: &Difference<'_>, outcome: &Outcome) -> io::Result<()> {
     const COLUMNS: [&str; 4] = ["target", "name", "old", "new"];

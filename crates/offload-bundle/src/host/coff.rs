@@ -164,18 +164,11 @@ impl<'data> Coff<'data> {
 
     pub fn edit(&self, removed: &[bool], added: &[(String, &'data [u8])]) -> Result<Plan<'data>> {
         let (pinned_section, pinned_name) = self.pinned();
-        let names_of = |gone: bool| {
-            let chosen = self
-                .headers
-                .iter()
-                .zip(removed)
-                .filter(move |pair| *pair.1 == gone);
-            chosen.filter_map(|(header, _)| name_offset(header))
-        };
-        let last_name = names_of(false).fold(pinned_name.max(3), u64::max);
+        let names = self.headers.iter().zip(removed);
+        let names = names.filter_map(|(header, gone)| Some((name_offset(header)?, *gone)));
         // The first name follows the table's length, not the end of another name.
         let mut strings = [&[0; 4], &self.strings[4..]].concat();
-        strings.truncate(trimmed_len(&strings, last_name, names_of(true)));
+        strings.truncate(trimmed_len(&strings, pinned_name.max(3), names));
 
         let kept = removed
             .iter()

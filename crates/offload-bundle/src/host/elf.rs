@@ -233,19 +233,8 @@ impl<'data> Elf<'data> {
         }
 
         let mut headers = self.headers.clone();
-        let names_of = |gone: bool| {
-            let chosen = self
-                .headers
-                .iter()
-                .zip(removed)
-                .filter(move |pair| *pair.1 == gone);
-            chosen.map(|(header, _)| u64::from(header.name))
-        };
-        names = &names[..trimmed_len(
-            names,
-            names_of(false).fold(pinned.name, u64::max),
-            names_of(true),
-        )];
+        let offsets = headers.iter().map(|header| header.name.into());
+        names = &names[..trimmed_len(names, pinned.name, offsets.zip(removed.iter().copied()))];
         for (header, _) in headers.iter_mut().zip(removed).filter(|pair| *pair.1) {
             *header = Header::excluded(0, 0, 0);
         }

@@ -194,9 +194,17 @@ impl<'data> Names<'data> {
 }
 
 /// The length of a string table without the removed names at its end, which is where
-/// [`Object::with_entries`] puts them. `last_used` is the highest offset that is still referred to.
-fn trimmed_len(strings: &[u8], last_used: u64, removed: impl Iterator<Item = u64>) -> usize {
-    let mut unused: Vec<u64> = removed.filter(|offset| *offset > last_used).collect();
+/// [`Object::with_entries`] puts them. `names` has each section's offset in the table and whether
+/// it is removed, and `pinned` is the highest offset that anything else refers to.
+fn trimmed_len(strings: &[u8], pinned: u64, names: impl Iterator<Item = (u64, bool)>) -> usize {
+    let (mut last_used, mut unused) = (pinned, Vec::new());
+    for (offset, is_removed) in names {
+        match is_removed {
+            true => unused.push(offset),
+            false => last_used = last_used.max(offset),
+        }
+    }
+    unused.retain(|offset| *offset > last_used);
     unused.sort_unstable();
     let mut len = strings.len();
     for offset in unused.into_iter().rev().map(|offset| offset as usize) {
