@@ -152,7 +152,7 @@ impl<'data> Elf<'data> {
             return Ok(Vec::new());
         }
         let mut names = Names::new(self.names()?, self.data);
-        (self.headers.iter())
+        let sections = (self.headers.iter())
             .map(|header| {
                 let start = header.offset.min(self.data.len() as u64) as usize;
                 Ok(Section {
@@ -163,7 +163,13 @@ impl<'data> Elf<'data> {
                         && header.flags & (SHF_ALLOC | SHF_EXECINSTR) == SHF_ALLOC,
                 })
             })
-            .collect()
+            .collect::<Result<Vec<_>>>()?;
+        if sections[0].is_entry() || sections[self.names_index].is_entry() {
+            return Err(damaged(
+                "a section that must stay is named as a bundle entry",
+            ));
+        }
+        Ok(sections)
     }
 
     /// Symbols matter only when sections go, and reading them is most of the cost.
@@ -226,11 +232,6 @@ impl<'data> Elf<'data> {
         };
         let pinned = pinned.map_err(damaged)?;
         let mut names = self.names()?;
-        if removed[0] || removed[self.names_index] {
-            return Err(damaged(
-                "a section that must stay is named as a bundle entry",
-            ));
-        }
 
         let mut headers = self.headers.clone();
         let offsets = headers.iter().map(|header| header.name.into());

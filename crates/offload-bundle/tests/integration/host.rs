@@ -134,3 +134,15 @@ fn only_an_overlap_with_an_entry_is_damage() {
     fat[offset_at..][..8].copy_from_slice(&host[first + 24..][..8]);
     assert!(Object::parse(&fat).unwrap().entries().is_err());
 }
+
+/// Found by fuzzing: adding an entry changed this one, whose payload was the table of names.
+#[test]
+fn the_table_of_names_cannot_be_an_entry() {
+    let mut fat = fixture("amd/rdc_old.o");
+    let header = Elf::parse(&fat).unwrap().header;
+    let at = |index: u16| header.e_shoff as usize + 64 * usize::from(index);
+    let entry_name = at(header.e_shnum - 1);
+    fat.copy_within(entry_name..entry_name + 4, at(header.e_shstrndx));
+    let error = Object::parse(&fat).unwrap_err().to_string();
+    assert!(error.contains("named as a bundle entry"), "{error}");
+}
