@@ -1,4 +1,4 @@
-//! The native command line: its commands, and the exit statuses that they end with.
+//! The native command line.
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -8,6 +8,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::*;
 use crate::message;
+use crate::status::Status;
 
 const LONG_VERSION: &str = concat!(
     env!("CARGO_PKG_VERSION"),
@@ -41,14 +42,6 @@ enum Command {
     Shim(shim::Args),
     Completions(completions::Args),
     Man(man::Args),
-}
-
-/// How a command ended. The worst of several is the greatest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Status {
-    Done = 0,
-    Finding = 1,
-    Trouble = 2,
 }
 
 pub fn main(arguments: Vec<OsString>) -> ExitCode {

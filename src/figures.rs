@@ -4,7 +4,7 @@
 use clap::ValueEnum;
 use gpu_code_object::{Kernel, Launch};
 
-use crate::message::parse_size;
+use crate::limits::parse_size;
 
 /// In the order of the JSON keys.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -25,46 +25,34 @@ pub enum Field {
 }
 
 impl Field {
-    pub const ALL: [Field; 13] = {
-        use Field::*;
-        [
-            CodeSize,
-            Registers,
-            Sgprs,
-            Agprs,
-            VgprSpills,
-            SgprSpills,
-            SpillInstructions,
-            Scratch,
-            Shared,
-            ArgsSize,
-            MaxThreads,
-            WaveSize,
-            Occupancy,
-        ]
-    };
+    /// Each field with its key, in the same order.
+    const KEYS: [(Field, &'static str); 13] = [
+        (Field::CodeSize, "code_size"),
+        (Field::Registers, "registers"),
+        (Field::Sgprs, "sgprs"),
+        (Field::Agprs, "agprs"),
+        (Field::VgprSpills, "vgpr_spills"),
+        (Field::SgprSpills, "sgpr_spills"),
+        (Field::SpillInstructions, "spill_instructions"),
+        (Field::Scratch, "scratch"),
+        (Field::Shared, "shared"),
+        (Field::ArgsSize, "args_size"),
+        (Field::MaxThreads, "max_threads"),
+        (Field::WaveSize, "wave_size"),
+        (Field::Occupancy, "occupancy"),
+    ];
     pub const SPILLS: [Field; 3] = [
         Field::VgprSpills,
         Field::SgprSpills,
         Field::SpillInstructions,
     ];
 
+    pub fn all() -> impl Iterator<Item = Field> {
+        Field::KEYS.into_iter().map(|(field, _)| field)
+    }
+
     pub fn key(self) -> &'static str {
-        match self {
-            Field::CodeSize => "code_size",
-            Field::Registers => "registers",
-            Field::Sgprs => "sgprs",
-            Field::Agprs => "agprs",
-            Field::VgprSpills => "vgpr_spills",
-            Field::SgprSpills => "sgpr_spills",
-            Field::SpillInstructions => "spill_instructions",
-            Field::Scratch => "scratch",
-            Field::Shared => "shared",
-            Field::ArgsSize => "args_size",
-            Field::MaxThreads => "max_threads",
-            Field::WaveSize => "wave_size",
-            Field::Occupancy => "occupancy",
-        }
+        Field::KEYS[self as usize].1
     }
 }
 
@@ -80,7 +68,7 @@ pub enum SortKey {
 impl ValueEnum for SortKey {
     fn value_variants<'a>() -> &'a [Self] {
         static ALL: std::sync::LazyLock<Vec<SortKey>> = std::sync::LazyLock::new(|| {
-            let fields = Field::ALL.map(SortKey::Field).into_iter();
+            let fields = Field::all().map(SortKey::Field);
             fields
                 .chain([SortKey::Spills, SortKey::Name, SortKey::Target])
                 .collect()
@@ -130,7 +118,7 @@ impl LaunchOptions {
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Figures {
-    values: [u32; Field::ALL.len()],
+    values: [u32; Field::KEYS.len()],
     /// One bit per field.
     known: u16,
     pub spills: Option<bool>,

@@ -2,7 +2,8 @@
 
 use anyhow::{Context, Result, bail};
 
-use crate::message::parse_size;
+/// A file, with all that is nested in it, may hold this many times what one container may.
+const CONTAINERS_PER_FILE: u64 = 10;
 
 #[derive(Clone, Copy)]
 pub struct Limits {
@@ -28,6 +29,14 @@ impl Limits {
         })
     }
 
+    /// Nesting multiplies: a few kilobytes can hold billions of containers, each within the limits.
+    pub fn check_file(&self, entries: u64, size: u64) -> Result<()> {
+        let mut file = self.container;
+        file.max_entries = file.max_entries.saturating_mul(CONTAINERS_PER_FILE);
+        file.max_size = file.max_size.saturating_mul(CONTAINERS_PER_FILE);
+        (file.check_entries(entries).and(file.check_size(size))).context("in the file as a whole")
+    }
+
     pub fn check_depth(&self, depth: usize) -> Result<()> {
         if depth as u64 > self.max_depth {
             bail!(
@@ -42,8 +51,8 @@ impl Limits {
 /// How to get past `error`, if it is a limit that was hit.
 pub fn remedy(error: &anyhow::Error) -> Option<&'static str> {
     error.chain().find_map(|cause| match cause.downcast_ref()? {
-        offload_bundle::Error::TooLarge(..) => Some("OBUNDLE_MAX_SIZE raises it"),
-        offload_bundle::Error::TooManyEntries(..) => Some("OBUNDLE_MAX_ENTRIES raises it"),
+        offload_bundle::Error::TooLarge { .. } => Some("OBUNDLE_MAX_SIZE raises it"),
+        offload_bundle::Error::TooManyEntries { .. } => Some("OBUNDLE_MAX_ENTRIES raises it"),
         _ => None,
     })
 }
@@ -51,4 +60,21 @@ pub fn remedy(error: &anyhow::Error) -> Option<&'static str> {
 /// Whether `OBUNDLE_VERIFY=1` asks for the hash of every compressed bundle that is read.
 pub fn hashes_are_demanded() -> bool {
     std::env::var_os("OBUNDLE_VERIFY").is_some_and(|value| value == "1")
+}
+
+/// Reads `4096`, `64K` or `32GiB`. The units are powers of 1024.
+pub fn parse_size(text: &str) -> Result<u64, String> {
+    let lower = text.trim().to_ascii_lowercase();
+    let (digits, unit) = lower.split_at(
+        lower
+            .find(|c: char| !c.is_ascii_digit())
+            .unwrap_or(lower.len()),
+    );
+    let unit = unit.trim().trim_end_matches('b').trim_end_matches('i');
+    let power = ["", "k", "m", "g", "t"]
+        .iter()
+        .position(|known| *known == unit);
+    (digits.parse::<u64>().ok().zip(power))
+        .and_then(|(number, power)| number.checked_mul(1 << (10 * power)))
+        .ok_or_else(|| format!("'{text}' is not a number such as 4096, 64K or 32G"))
 }

@@ -7,17 +7,21 @@ mod coverage;
 mod demangle;
 mod duplicates;
 mod figures;
+mod hip_id;
 mod input;
 mod limits;
 mod message;
 mod names;
 mod output;
+mod printable;
 mod progress;
 mod report;
 mod shares;
+mod status;
 mod sys;
 mod toolchain;
 mod walk;
+mod wording;
 
 use std::process::ExitCode;
 

@@ -4,7 +4,8 @@ use std::io::{self, IsTerminal, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use crate::message::{Printable, byte_size};
+use crate::printable::Printable;
+use crate::wording::byte_size;
 
 /// Work that ends sooner shows nothing.
 const DELAY: Duration = Duration::from_millis(700);

@@ -3,14 +3,15 @@ use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use gpu_code_object::{CodeObject, Target, Vendor, Version};
+use gpu_code_object::{CodeObject, Lookup, Target};
 use offload_bundle::{Dialect, EntryId, Format, binary, compressed, find_conflict};
 
-use crate::cli::Status;
 use crate::duplicates::{self, Input, Policy};
+use crate::hip_id;
 use crate::input::Bytes;
 use crate::message::{self, quoted};
 use crate::output::{Batch, Mode, Output, write_compressed};
+use crate::status::Status;
 use crate::sys::{mapping, path_from_bytes};
 use crate::walk::Kind;
 
@@ -83,12 +84,14 @@ fn write(args: &Args) -> Result<Output> {
         (options.level, options.version) = (level, args.compress_version);
         return Ok(write_compressed(&args.output, &plan, options)?.0);
     }
-    if binary::table_size(entries.iter().map(|(id, _)| id.as_str()))
-        > crate::coverage::MAX_PLAIN_TABLE
-    {
-        message::warning(
-            "HIP reads only the first 4096 bytes of a plain bundle's table, and this one is longer; use --compress",
-        );
+    let (table, limit) = (
+        binary::table_size(entries.iter().map(|(id, _)| id.as_str())),
+        Lookup::MAX_PLAIN_TABLE,
+    );
+    if table > limit {
+        message::warning(format_args!(
+            "HIP reads only the first {limit} bytes of a plain bundle's table, and this one has {table}; use --compress"
+        ));
     }
     let mut output = Output::create(&args.output, Mode::Usual)?;
     output.write_plan(&plan)?;
@@ -115,15 +118,16 @@ fn entry_id(label: Option<&str>, bytes: &[u8], path: &Path) -> Result<EntryId> {
         .is_code_object()
         .then(|| CodeObject::parse(bytes))
         .transpose()?;
+    let version = object.as_ref().and_then(CodeObject::version);
     let id = match (label, &object) {
         (Some(label), _) => match (label.parse::<Target>(), label.parse::<EntryId>()) {
             (_, Ok(id)) if id.has_known_architecture() => id,
-            (Ok(target), _) => id_for(&target, object.as_ref())?,
+            (Ok(target), _) => hip_id::for_code(&target, version)?,
             _ => bail!(
                 "'{label}' is not a target such as gfx906, gfx908:xnack- or sm_75, nor an entry ID"
             ),
         },
-        (None, Some(object)) => id_for(object.target(), Some(object))?,
+        (None, Some(object)) => hip_id::for_code(object.target(), version)?,
         (None, None)
             if matches!(
                 Format::detect(bytes),
@@ -143,19 +147,4 @@ fn entry_id(label: Option<&str>, bytes: &[u8], path: &Path) -> Result<EntryId> {
         ));
     }
     Ok(id)
-}
-
-/// The ID that clang gives to such code.
-fn id_for(target: &Target, object: Option<&CodeObject<'_>>) -> Result<EntryId> {
-    let predates_v4 = matches!(
-        object.and_then(CodeObject::version),
-        Some(Version::CodeObject(..4))
-    );
-    let prefix = match target.vendor() {
-        Vendor::Nvidia => "hip-nvptx64-nvidia-cuda",
-        _ if target.processor() == "amdgcnspirv" => "hip-spirv64-amd-amdhsa",
-        _ if predates_v4 => "hip-amdgcn-amd-amdhsa",
-        _ => "hipv4-amdgcn-amd-amdhsa",
-    };
-    Ok(format!("{prefix}--{target}").parse()?)
 }

@@ -3,7 +3,8 @@ use std::io::{self, Write};
 use anyhow::Result;
 use clap::CommandFactory;
 
-use crate::cli::{Cli, Status};
+use crate::cli::Cli;
+use crate::status::Status;
 
 /// Print shell completions
 #[derive(clap::Args)]

@@ -5,9 +5,12 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use crate::cli::Status;
-use crate::message::{self, Printable};
+use crate::message;
+use crate::printable::Printable;
+use crate::report::{Format, Sheet};
+use crate::status::Status;
 use crate::toolchain::{Compiler, Install, Machine, Problem, Shell, Survey, Tool, Vendor};
+use crate::walk::Outcome;
 
 /// Find ROCm and CUDA, and say what a compiler is missing
 #[derive(clap::Args)]
@@ -26,6 +29,7 @@ pub struct Args {
     #[arg(long)]
     strict: bool,
     /// Look for /opt and /usr under this directory, and run the compilers found there
+    /// [default: $OBUNDLE_SYSROOT, or /]
     #[arg(long, value_name = "DIR")]
     sysroot: Option<PathBuf>,
     /// How long to wait for each program that is tried
@@ -37,32 +41,34 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<Status> {
-    if let Some(dir) = &args.sysroot {
-        ensure!(dir.is_dir(), "{} is not a directory", message::quoted(dir));
-    }
+    let sysroot = args.sysroot.clone().unwrap_or_else(crate::sys::root);
+    ensure!(
+        sysroot.is_dir(),
+        "{} is not a directory",
+        message::quoted(&sysroot)
+    );
     let survey = Survey::of(&Machine {
-        sysroot: args.sysroot.clone().unwrap_or_else(|| "/".into()),
+        sysroot,
         timeout: Duration::from_secs(args.timeout.get().into()),
     });
     let mut stdout = io::stdout().lock();
     if args.json {
-        write_json(&mut stdout, &survey)?;
+        print_json(&survey)?;
     } else if args.env {
         write_env(&mut stdout, &survey, args.shell)?;
     } else {
         write_report(&mut stdout, &survey, args.shell)?;
     }
-    Ok(match args.strict && !survey.problems.is_empty() {
-        true => Status::Finding,
-        false => Status::Done,
-    })
+    Ok(Status::Done.with_finding(args.strict && !survey.problems.is_empty()))
 }
 
-fn write_json(out: &mut impl Write, survey: &Survey) -> io::Result<()> {
-    let mut report = serde_json::to_value(survey)?;
-    report["schema"] = 1.into();
-    report["errors"] = serde_json::json!([]);
-    writeln!(out, "{report:#}")
+fn print_json(survey: &Survey) -> io::Result<()> {
+    let mut sheet = Sheet::new(Format::Json)?;
+    sheet.serialized("installs", &survey.installs)?;
+    sheet.serialized("compilers", &survey.compilers)?;
+    sheet.serialized("problems", &survey.problems)?;
+    sheet.serialized("settings", &survey.settings)?;
+    sheet.finish(&Outcome::default())
 }
 
 fn write_env(out: &mut impl Write, survey: &Survey, shell: Shell) -> io::Result<()> {

@@ -1,18 +1,18 @@
 use std::collections::BTreeMap;
 use std::io::Write;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
 use gpu_code_object::Target;
 
-use crate::cli::Status;
-use crate::message::{Printable, byte_size, grouped};
+use crate::printable::Printable;
 use crate::report::Align::{Left, Right};
 use crate::report::{self, Format, LOCATION, Out, Sheet, Table, Value, location_values};
+use crate::status::Status;
 use crate::walk::{
     self, Container, Depth, Event, Image, Kind, Location, Outcome, Place, Reader, Walk,
 };
+use crate::wording::{byte_size, grouped};
 
 /// List the device code in files, by target
 #[derive(clap::Args)]
@@ -20,20 +20,17 @@ use crate::walk::{
   obundle list librocblas.so
   obundle list --long -t 'gfx11*' /opt/rocm/lib torch.whl")]
 pub struct Args {
-    /// Files, directories, or - for standard input
-    #[arg(value_name = "PATH", required = true)]
-    paths: Vec<PathBuf>,
     /// Print a row per image
     #[arg(short, long)]
     long: bool,
     #[command(flatten)]
-    walk: walk::Options,
+    inputs: walk::Inputs,
     #[command(flatten)]
     report: report::Options,
 }
 
 pub fn run(args: &Args) -> Result<Status> {
-    let walk = Walk::new(&args.paths, &args.walk, Depth::Headers)?;
+    let walk = args.inputs.walk(Depth::Headers)?;
     let outcome = match args.report.format() {
         Some(format) => print_sheet(&walk, format)?,
         None => print_tables(&walk, args.long)?,
@@ -42,8 +39,9 @@ pub fn run(args: &Args) -> Result<Status> {
 }
 
 fn selected_images(container: &Container, _: &mut Reader, emit: &mut dyn FnMut((Location, Image))) {
-    let selected = container.images.iter().filter(|image| image.is_selected);
-    selected.for_each(|image| emit((container.location(image), image.clone())));
+    for image in container.selected() {
+        emit((container.location(image), image.clone()));
+    }
 }
 
 fn print_sheet(walk: &Walk<'_>, format: Format) -> Result<Outcome> {
@@ -85,15 +83,12 @@ fn print_tables(walk: &Walk<'_>, long: bool) -> Result<Outcome> {
             Event::FileEnd(end) if end.place.members.is_empty() => {
                 for file in images.chunk_by(|a, b| Arc::ptr_eq(&a.0.place, &b.0.place)) {
                     write!(out, "{}", std::mem::replace(&mut separator, "\n"))?;
-                    print_file(
-                        &mut out,
-                        &file[0].0.place,
-                        if long {
-                            by_image(file)
-                        } else {
-                            by_target(file)
-                        },
-                    )?;
+                    let table = if long {
+                        by_image(file)
+                    } else {
+                        by_target(file)
+                    };
+                    print_file(&mut out, &file[0].0.place, table)?;
                 }
                 images.clear();
             }
@@ -189,24 +184,16 @@ fn by_target(images: &[(Location, Image)]) -> Table {
             _ => format!("{} {kind}", grouped(*count)),
         };
         let total = |size: fn(&Image) -> u64| {
-            byte_size(
-                images
-                    .iter()
-                    .map(|image| size(image))
-                    .fold(0, u64::saturating_add),
-            )
+            let sizes = images.iter().map(|image| size(image));
+            byte_size(sizes.fold(0, u64::saturating_add))
         };
+        let duplicates = images.iter().filter(|image| image.duplicate_of.is_some());
         table.push([
             name.to_owned(),
-            grouped(images.len() as u64),
+            grouped(images.len()),
             total(|image| image.size),
             total(|image| image.stored_size),
-            grouped(
-                images
-                    .iter()
-                    .filter(|image| image.duplicate_of.is_some())
-                    .count() as u64,
-            ),
+            grouped(duplicates.count()),
             kinds.iter().map(describe).collect::<Vec<_>>().join(", "),
         ]);
     }

@@ -4,8 +4,10 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use clap::CommandFactory;
 
-use crate::cli::{Cli, Status};
+use crate::cli::Cli;
 use crate::message::quoted;
+use crate::output::{Batch, Mode, Output};
+use crate::status::Status;
 
 /// Write a man page for each command
 #[derive(clap::Args)]
@@ -16,8 +18,17 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<Status> {
-    fs::create_dir_all(&args.dir)
-        .and_then(|()| clap_mangen::generate_to(Cli::command(), &args.dir))
-        .with_context(|| quoted(&args.dir))?;
+    fs::create_dir_all(&args.dir).with_context(|| quoted(&args.dir))?;
+    let mut program = Cli::command().disable_help_subcommand(true);
+    program.build();
+    let mut batch = Batch::default();
+    for (rank, command) in program.get_subcommands().chain([&program]).enumerate() {
+        let page = clap_mangen::Man::new(command.clone());
+        let path = args.dir.join(page.get_filename());
+        let mut output = Output::create(&path, Mode::Usual)?;
+        page.render(&mut output).with_context(|| quoted(&path))?;
+        batch.add(rank, output)?;
+    }
+    batch.commit()?;
     Ok(Status::Done)
 }

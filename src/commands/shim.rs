@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use offload_bundle::Plan;
 
-use crate::cli::Status;
 use crate::compat::NAME;
 use crate::input::Bytes;
-use crate::message::{Printable, quoted};
+use crate::message::quoted;
 use crate::output::{Batch, Mode, Output};
+use crate::printable::Printable;
+use crate::status::Status;
 
 /// Every build of obundle has this in its help text, and no other bundler does.
 const SIGNATURE: &[u8] = b"This is obundle, standing in for LLVM's";

@@ -10,7 +10,8 @@ use offload_bundle::host::Object;
 use offload_bundle::{Entry, Format, find_conflict};
 
 use super::job::{Job, Layout};
-use super::source::{Packing, Part, Source, Stream, locate};
+use super::part::{Packing, Part};
+use super::source::{Source, locate};
 use crate::input::{self, Bytes, Spool, offset_in};
 use crate::message::quoted;
 use crate::output::{Batch, Mode};
@@ -175,15 +176,14 @@ impl Search<'_> {
 
         let mut spooled = BTreeMap::new();
         if part.packing == Packing::Compressed {
-            let mut stream = Stream::open(&part.bytes, self.job)?;
+            let mut stream = self.job.stream(&part.bytes)?;
             spooled.extend(
                 matches
                     .iter()
                     .map(|(entry, _)| ((entry.offset, entry.size), 0..0)),
             );
-            for ((offset, size), place) in spooled.iter_mut().filter(|((_, size), _)| *size > 0) {
-                input::skip_to(&mut stream.decoder, *offset)?;
-                *place = self.spool.decode(&mut stream.decoder, *size)?;
+            for ((offset, size), place) in &mut spooled {
+                *place = stream.append_to(&mut self.spool, *offset, *size)?;
             }
             stream.close()?;
         }

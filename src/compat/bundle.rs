@@ -1,10 +1,11 @@
 //! Bundling.
 
+use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
 use offload_bundle::host::Object;
-use offload_bundle::{Dialect, Format, Plan, binary, text};
+use offload_bundle::{Dialect, EntryId, Format, Plan, binary, text};
 
 use super::job::{Job, Layout};
 use super::verbose;
@@ -14,10 +15,10 @@ use crate::message::quoted;
 use crate::output::{Batch, Mode, Output, write_compressed};
 
 pub fn run(job: &Job) -> Result<Batch> {
-    let open = |(id, path): (&_, &std::path::PathBuf)| {
+    let open = |(id, path): (&EntryId, &PathBuf)| {
         let bytes = Bytes::open(path).with_context(|| quoted(path))?;
         Ok(Input {
-            id: Clone::clone(id),
+            id: id.clone(),
             path: path.clone(),
             bytes,
         })

@@ -1,6 +1,7 @@
 //! Streams entries out of a compressed bundle, in one pass and without holding any of them.
 
 use std::io::Write;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::mpsc;
 use std::thread;
@@ -8,8 +9,8 @@ use std::thread;
 use anyhow::{Result, anyhow};
 use offload_bundle::{Entry, Plan};
 
-use super::source::{Stream, locate};
-use crate::input::{self, CHUNK_LEN, Spool};
+use super::source::locate;
+use crate::input::{CHUNK_LEN, Spool, Stream};
 use crate::output::{Batch, Mode, Output};
 
 /// From this much output on, writing gets a thread of its own.
@@ -38,7 +39,7 @@ pub fn extract(
     let mut chunks = Chunks {
         stream,
         entries: entries(),
-        left: 0,
+        left: 0..0,
         name,
     };
     if entries().map(|entry| entry.size).sum::<u64>() < WORTH_A_THREAD || crate::sys::cores() == 1 {
@@ -75,24 +76,25 @@ pub fn extract(
 struct Chunks<'a, I> {
     stream: Stream<'a>,
     entries: I,
-    left: u64,
+    /// The rest of the current entry.
+    left: Range<u64>,
     name: &'a str,
 }
 
 impl<'a, I: Iterator<Item = &'a Entry>> Chunks<'a, I> {
     fn next(&mut self, mut buffer: Vec<u8>) -> Result<Option<Vec<u8>>> {
-        let decoder = &mut self.stream.decoder;
-        let mut start = 0;
-        if self.left == 0 {
+        if self.left.is_empty() {
             let Some(entry) = self.entries.find(|entry| entry.size > 0) else {
                 return Ok(None);
             };
-            (start, self.left) = (entry.offset, entry.size);
+            self.left = entry.offset..entry.offset + entry.size;
         }
-        buffer.resize(self.left.min(2 * CHUNK_LEN as u64) as usize, 0);
-        self.left -= buffer.len() as u64;
-        (input::skip_to(decoder, start).and_then(|()| input::fill(decoder, &mut buffer)))
-            .map_err(|error| locate(error.into(), self.name))?;
+        let Range { start, end } = self.left;
+        buffer.resize((end - start).min(2 * CHUNK_LEN as u64) as usize, 0);
+        self.left.start += buffer.len() as u64;
+        self.stream
+            .read_at(start, &mut buffer)
+            .map_err(|error| locate(error, self.name))?;
         Ok(Some(buffer))
     }
 

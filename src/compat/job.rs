@@ -9,6 +9,7 @@ use offload_bundle::text::Leader;
 use offload_bundle::{Dialect, EntryId, compressed, find_conflict};
 
 use super::arguments::Arguments;
+use crate::input::Stream;
 use crate::limits::Limits;
 use crate::message::print_line;
 
@@ -97,6 +98,11 @@ impl Job {
             "o" | "a" => Layout::Object,
             other => bail!("'{other}': invalid file type specified"),
         })
+    }
+
+    /// Starts to decode a compressed bundle.
+    pub fn stream<'a>(&self, bytes: &'a [u8]) -> Result<Stream<'a>> {
+        Stream::open(bytes, &self.limits.container, self.check_hash)
     }
 
     pub fn serves(&self, stored: &EntryId, request: &EntryId) -> bool {

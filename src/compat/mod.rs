@@ -7,6 +7,7 @@ mod arguments;
 mod bundle;
 mod extract;
 mod job;
+mod part;
 mod response_file;
 mod source;
 mod unbundle;

@@ -10,10 +10,13 @@ use offload_bundle::{Entry, EntryId, Format, Plan};
 
 use super::extract::{Wanted, extract};
 use super::job::{Job, Layout};
-use super::source::{Packing, Source, Stream, locate};
-use crate::input::Bytes;
-use crate::message::{Printable, listed, quoted};
+use super::part::Packing;
+use super::source::{Source, locate};
+use crate::input::{Bytes, Stream};
+use crate::message::quoted;
 use crate::output::{Batch, Mode};
+use crate::printable::Printable;
+use crate::wording::listed;
 
 /// Requests that nothing in the file serves.
 #[derive(Debug)]
@@ -56,7 +59,7 @@ pub fn list(job: &Job) -> Result<()> {
         .iter()
         .filter(|part| job.check_hash && part.packing == Packing::Compressed)
     {
-        Stream::open(&part.bytes, job)
+        job.stream(&part.bytes)
             .and_then(Stream::close)
             .map_err(|error| locate(error, &name))?;
     }
@@ -118,7 +121,7 @@ pub fn run(job: &Job) -> Result<Batch> {
     for (part, wanted) in source.parts.iter().zip(streamed) {
         // A target may be missing only because the table is damaged, so that calls for a check too.
         if part.packing == Packing::Compressed && !(wanted.is_empty() && requests.is_empty()) {
-            extract(Stream::open(&part.bytes, job)?, wanted, &mut batch, &name)?;
+            extract(job.stream(&part.bytes)?, wanted, &mut batch, &name)?;
         }
     }
     batch.write_plans(&plans, Mode::Usual)?;
@@ -181,9 +184,13 @@ fn contents_note(bytes: &Bytes, source: &Source, job: &Job, name: &str) -> Strin
     };
     let linked_ids = || {
         let object = Object::parse(bytes).ok()?;
-        let mut sections = object.sections().iter();
-        let section = sections.find(|section| section.name.starts_with(b".hip_fat"))?;
-        ids(&Source::read(bytes.slice(section.range.clone()?), Layout::Binary, job).ok()?)
+        let mut sections = object
+            .sections()
+            .iter()
+            .filter(|section| section.holds_containers());
+        sections.find_map(|section| {
+            ids(&Source::read(bytes.slice(section.range.clone()?), Layout::Binary, job).ok()?)
+        })
     };
     if let Some(ids) = ids(source) {
         format!("{name} holds {ids}")

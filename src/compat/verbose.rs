@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 use offload_bundle::compressed::{Compressed, Header};
 use offload_bundle::{Error, Result};
 
-use crate::message::{grouped, print_line};
+use crate::message::print_line;
+use crate::wording::grouped;
 
 fn bytes(size: u64) -> String {
     format!("{} bytes", grouped(size))

@@ -1,12 +1,10 @@
 //! A container as a runtime sees it.
 
-use gpu_code_object::{Candidate, Choice, CodeObject, Form, Format, Gpu, Lookup, Vendor};
+use gpu_code_object::{Candidate, Choice, CodeObject, Form, Format, Gpu, Lookup, Target, Vendor};
 use offload_bundle::{EntryId, binary};
 
+use crate::hip_id;
 use crate::walk::{Container, Image, Kind, Packaging};
-
-/// HIP shows only this much of a plain bundle to the function that searches its table.
-pub const MAX_PLAIN_TABLE: u64 = 4096;
 
 pub struct Candidates {
     list: Vec<Candidate>,
@@ -20,53 +18,43 @@ pub struct Candidates {
 
 impl Candidates {
     pub fn of(container: &Container) -> Candidates {
-        let labelled = || {
-            container
-                .images
-                .iter()
-                .filter(|image| image.is_selected && image.label.is_some())
-        };
-        let forms: Vec<Form> = labelled().map(|image| form(container, image)).collect();
-        let needs_linking = |form: &Form| *form == Form::NeedsLinking;
-        let is_prelink = container.is_in_prelink_section()
-            || !forms.is_empty() && forms.iter().all(needs_linking);
-        let is_nvidia = labelled()
-            .filter_map(|image| image.label.as_ref())
-            .all(|label| label.vendor() == Vendor::Nvidia);
-        let lookup = match container.packaging {
-            _ if is_nvidia => Lookup::Fatbin,
-            Packaging::Binary if container.header.is_some() && !is_prelink => {
-                Lookup::CompressedBundle
-            }
-            _ => Lookup::PlainBundle,
-        };
+        let labelled = container
+            .selected()
+            .filter_map(|image| Some((image, image.label.as_ref()?)));
+        let labelled: Vec<_> = labelled
+            .map(|(image, label)| (image, label, form(container, image)))
+            .collect();
+        let needs_linking = labelled
+            .iter()
+            .all(|(.., form)| *form == Form::NeedsLinking);
+        let is_prelink = container.site.is_prelink || !labelled.is_empty() && needs_linking;
+        let is_nvidia = labelled
+            .iter()
+            .all(|(_, label, _)| label.vendor() == Vendor::Nvidia);
         // Only a table that HIP itself searches is held to HIP's demands.
         let is_searched = container.packaging == Packaging::Binary && !is_prelink;
-        let mut table_end = binary::table_size([]);
-        let mut forms = forms.into_iter();
+        let lookup = match container.header {
+            _ if is_nvidia => Lookup::Fatbin,
+            Some(_) if is_searched => Lookup::CompressedBundle,
+            _ => Lookup::PlainBundle,
+        };
+        let table_ends = is_searched.then(|| table_ends(container));
         let (mut list, mut images) = (Vec::new(), Vec::new());
-        for image in &container.images {
-            let id = image.id.as_ref().filter(|_| is_searched);
-            table_end += binary::table_size(id.map(EntryId::as_str)) - binary::table_size([]);
-            let Some(label) = image.label.as_ref().filter(|_| image.is_selected) else {
-                continue;
-            };
-            let form = match forms.next().unwrap_or(Form::MachineCode) {
-                Form::NeedsLinking if is_prelink && image.kind == Some(Kind::LtoIr) => Form::Ptx,
-                Form::NeedsLinking if is_prelink && label.processor() == "amdgcnspirv" => {
-                    Form::Spirv
-                }
-                Form::NeedsLinking if is_prelink => Form::MachineCode,
+        for (image, label, form) in labelled {
+            let form = match form {
+                Form::NeedsLinking if is_prelink => form_once_linked(image, label),
                 form => form,
             };
             let mut candidate = Candidate::new(label.clone(), form);
             candidate.is_empty = image.size == 0;
-            candidate.has_unusual_id = id.is_some_and(is_unusual);
-            candidate.table_end = table_end;
+            if let (Some(id), Some(table_ends)) = (&image.id, &table_ends) {
+                candidate.has_unusual_id = !hip_id::is_usual(id);
+                candidate.table_end = table_ends[image.index];
+            }
             list.push(candidate);
             images.push(image.index);
         }
-        let has_lost_processor = container.images.iter().any(Image::has_lost_processor);
+        let has_lost_processor = container.ids().any(hip_id::has_lost_processor);
         Candidates {
             list,
             images,
@@ -146,12 +134,22 @@ impl Candidates {
     }
 }
 
-fn is_unusual(id: &EntryId) -> bool {
-    let rest = id
-        .as_str()
-        .strip_prefix(id.kind())
-        .and_then(|rest| rest.strip_prefix("-amdgcn-amd-amdhsa--"));
-    !((id.is_hip() || id.kind() == "hcc") && rest == Some(id.target_id()))
+/// Where each entry's row of a binary bundle's table ends.
+fn table_ends(container: &Container) -> Vec<u64> {
+    let header = binary::table_size([]);
+    let add_row = |end: &mut u64, id: &EntryId| {
+        *end += binary::table_size([id.as_str()]) - header;
+        Some(*end)
+    };
+    container.ids().scan(header, add_row).collect()
+}
+
+fn form_once_linked(image: &Image, label: &Target) -> Form {
+    match image.kind {
+        Some(Kind::LtoIr) => Form::Ptx,
+        _ if label.is_spirv() => Form::Spirv,
+        _ => Form::MachineCode,
+    }
 }
 
 fn form(container: &Container, image: &Image) -> Form {
@@ -172,7 +170,7 @@ fn form(container: &Container, image: &Image) -> Form {
         {
             Form::NeedsLinking
         }
-        _ if image.target_name() == "amdgcnspirv" => Form::Spirv,
+        _ if image.label.as_ref().is_some_and(Target::is_spirv) => Form::Spirv,
         _ => Form::MachineCode,
     }
 }

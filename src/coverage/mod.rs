@@ -4,6 +4,7 @@
 mod candidates;
 mod gpus;
 mod native;
+mod reason;
 mod verdict;
 
 use std::collections::HashMap;
@@ -14,10 +15,11 @@ use gpu_code_object::{Choice, CodeObject, Gpu, Kernel, Vendor};
 
 use crate::names::{Name, Names};
 use crate::walk::{
-    Container, Event, FileEnd, Image, Kind, Location, Outcome, Place, Reader, Site, Walk,
+    Container, Event, FileEnd, Image, Kind, Location, Outcome, Place, Problem, Reader, Site, Walk,
 };
-pub use candidates::{Candidates, MAX_PLAIN_TABLE};
+pub use candidates::Candidates;
 pub use gpus::{assumption, label, parse_gpus};
+pub use reason::target_list;
 pub use verdict::{Judgement, Verdict};
 
 /// What one GPU gets from one container.
@@ -64,6 +66,27 @@ pub struct File<T> {
     pub is_damaged: bool,
 }
 
+#[derive(Default)]
+struct OpenFile<T> {
+    containers: Vec<(Assessment, T)>,
+    problem: Option<Problem>,
+}
+
+impl<T> OpenFile<T> {
+    fn close(mut self, end: FileEnd) -> File<T> {
+        let mut containers = self.containers.iter().map(|(container, _)| container);
+        if containers.any(|container| !container.is_prelink && !container.images.is_empty()) {
+            self.containers
+                .retain(|(container, _)| !container.is_prelink);
+        }
+        File {
+            end,
+            containers: self.containers,
+            is_damaged: self.problem.is_some(),
+        }
+    }
+}
+
 pub struct Assessor<'a> {
     pub gpus: &'a [Gpu],
     pub names: &'a Names,
@@ -90,36 +113,23 @@ impl Assessor<'_> {
                 let assessment = self.assess(container, reader, observe);
                 emit((assessment, observed));
             };
+        // Each keeps its place alive, so that the address cannot be used again.
+        let mut open: HashMap<usize, OpenFile<T>> = HashMap::new();
         let key = |place: &Arc<Place>| Arc::as_ptr(place).addr();
-        let mut open: HashMap<usize, (Vec<(Assessment, T)>, bool)> = HashMap::new();
-        // Holding on to the places keeps their addresses from being used again.
-        let mut damaged_places = Vec::new();
         walk.run(inspect, |event| {
             match event {
-                Event::Item(item) => open
-                    .entry(key(&item.0.site.place))
-                    .or_default()
-                    .0
-                    .push(item),
+                Event::Item(item) => {
+                    let file = open.entry(key(&item.0.site.place)).or_default();
+                    file.containers.push(item);
+                }
                 Event::Problem(problem) => {
-                    open.entry(key(&problem.location.place)).or_default().1 = true;
-                    damaged_places.push(problem.location.place);
+                    let file = open.entry(key(&problem.location.place)).or_default();
+                    file.problem = Some(problem);
                 }
                 Event::FileEnd(end) => {
-                    let (mut containers, is_damaged) =
-                        open.remove(&key(&end.place)).unwrap_or_default();
-                    if containers
-                        .iter()
-                        .any(|(container, _)| !container.is_prelink && !container.images.is_empty())
-                    {
-                        containers.retain(|(container, _)| !container.is_prelink);
-                    }
-                    if !containers.is_empty() || is_damaged || end.is_remarkable() {
-                        take(File {
-                            end,
-                            containers,
-                            is_damaged,
-                        })?;
+                    let file = open.remove(&key(&end.place)).unwrap_or_default().close(end);
+                    if !file.containers.is_empty() || file.is_damaged || file.end.is_remarkable() {
+                        take(file)?;
                     }
                 }
             }
@@ -137,10 +147,7 @@ impl Assessor<'_> {
         let mut fits: Vec<Fit> = self.gpus.iter().map(|gpu| fit(gpu, &candidates)).collect();
         let lacks_fit = fits.iter().any(|fit| fit.image.is_none());
         let picked: Vec<Option<usize>> = fits.iter().map(|fit| fit.image).collect();
-        let has_machine_code = container
-            .images
-            .iter()
-            .any(|image| image.is_selected && image.kind.is_some_and(Kind::is_machine_code));
+        let has_machine_code = container.has_machine_code();
         let is_wanted = |image: &Image| {
             // PTX is slow to read, and has no kernels that the machine code beside it lacks.
             let adds_names = image.kind != Some(Kind::Ptx) || !has_machine_code;
@@ -149,67 +156,34 @@ impl Assessor<'_> {
                     || (self.reads_all || lacks_fit) && adds_names)
         };
 
-        let mut read: HashMap<usize, (Kind, Option<Vec<Name>>)> = HashMap::new();
+        let facts = container.images.iter().map(|image| ImageFacts {
+            index: image.index,
+            target: image.target_name().into(),
+            kind: image.kind,
+            stored_size: image.stored_size,
+            kernels: None,
+        });
+        let mut images: Vec<ImageFacts> = facts.collect();
         reader.read(container, is_wanted, |image, kind, payload| {
-            read.insert(image.index, (kind, None));
+            let facts = &mut images[image.index];
+            facts.kind = Some(kind);
             if !kind.is_code_object() {
                 return Ok(());
             }
             let object = CodeObject::parse(payload)?;
             let kernels = object.kernels()?;
             observe(image, &kernels);
-            read.insert(
-                image.index,
-                (
-                    kind,
-                    Some(
-                        kernels
-                            .iter()
-                            .map(|kernel| self.names.intern(kernel.name))
-                            .collect(),
-                    ),
-                ),
-            );
-            // The runtime picks by label, and only then does the loader look at the code.
-            for (gpu, fit) in self
-                .gpus
-                .iter()
-                .zip(&mut fits)
-                .filter(|(_, fit)| fit.image == Some(image.index))
-            {
-                if image
-                    .label
-                    .as_ref()
-                    .is_some_and(|label| object.contradicts(label))
-                    && !Candidates::accepts(gpu, &object)
-                {
-                    let (label, own) = (image.target_name(), object.target());
-                    fit.support = Support::Missing(Some(format!(
-                        "the image labelled {label} holds code for {own}"
-                    )));
-                }
+            let names = kernels.iter().map(|kernel| self.names.intern(kernel.name));
+            facts.kernels = Some(names.collect());
+            if image.is_mislabelled(&object) {
+                self.reject(&mut fits, image, &object);
             }
             Ok(())
         });
+        images.retain(|facts| {
+            container.images[facts.index].is_selected_device() && facts.kind != Some(Kind::Nested)
+        });
 
-        let devices = container
-            .images
-            .iter()
-            .filter(|image| image.may_be(|kind| !matches!(kind, Kind::Host | Kind::Nested)));
-        let facts = |image: &Image| {
-            let (kind, kernels) = read
-                .remove(&image.index)
-                .map_or((image.kind, None), |(kind, kernels)| (Some(kind), kernels));
-            ImageFacts {
-                index: image.index,
-                target: image.target_name().into(),
-                kind,
-                stored_size: image.stored_size,
-                kernels,
-            }
-        };
-        let mut images: Vec<ImageFacts> = devices.map(facts).collect();
-        images.retain(|image| image.kind != Some(Kind::Nested));
         let is_blank = container.images.iter().all(Image::is_host);
         Assessment {
             site: container.site.clone(),
@@ -221,6 +195,17 @@ impl Assessor<'_> {
             is_prelink: candidates.is_prelink,
             images,
             fits,
+        }
+    }
+
+    /// The runtime picks by label, and only then does the loader look at the code.
+    fn reject(&self, fits: &mut [Fit], image: &Image, object: &CodeObject<'_>) {
+        for (gpu, fit) in self.gpus.iter().zip(fits) {
+            if fit.image == Some(image.index) && !Candidates::accepts(gpu, object) {
+                let (label, own) = (image.target_name(), object.target());
+                let reason = format!("the image labelled {label} holds code for {own}");
+                fit.support = Support::Missing(Some(reason));
+            }
         }
     }
 }

@@ -11,7 +11,7 @@ const KFD_NODES: &str = "sys/class/kfd/kfd/topology/nodes";
 const NVIDIA_GPUS: &str = "proc/driver/nvidia/gpus";
 
 pub fn gpus() -> Result<Vec<Gpu>> {
-    let root = env::var_os("OBUNDLE_SYSROOT").map_or_else(|| PathBuf::from("/"), PathBuf::from);
+    let root = crate::sys::root();
     let mut gpus = Vec::new();
     for version in values(&root.join(KFD_NODES), "properties", "gfx_target_version ") {
         // A CPU is a node too, with version 0.

@@ -1,13 +1,13 @@
 //! From what each container offers a GPU to a verdict on the file.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
-use gpu_code_object::{Gpu, Target, Vendor};
+use gpu_code_object::Gpu;
 
+use super::reason::{explain, targets};
 use super::{Assessment, File, ImageFacts, Support};
-use crate::message::{counted, grouped};
 use crate::names::Name;
-use crate::walk::{Absence, Kind};
+use crate::walk::Absence;
 
 /// From best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,7 +40,8 @@ pub struct Judgement {
     pub has_code: bool,
     /// In input order.
     pub missing: Vec<Name>,
-    /// The container and index of the smallest image that has a missing kernel.
+    /// Where only names show that kernels are missing, the container and index of the smallest
+    /// image that has such a kernel.
     pub witness: Option<(usize, usize)>,
 }
 
@@ -56,11 +57,11 @@ impl Support {
 }
 
 /// One container, seen from one GPU.
-struct Offer<'a> {
-    container: &'a Assessment,
-    support: &'a Support,
+pub(super) struct Offer<'a> {
+    pub container: &'a Assessment,
+    pub support: &'a Support,
     /// The image that is picked or, if none is, all of them.
-    images: Vec<&'a ImageFacts>,
+    pub images: Vec<&'a ImageFacts>,
 }
 
 impl<'a> Offer<'a> {
@@ -84,7 +85,8 @@ impl<'a> Offer<'a> {
             .flatten()
     }
 
-    fn is_opaque(&self) -> bool {
+    /// Whether nothing is known of its kernels.
+    pub fn is_opaque(&self) -> bool {
         self.images.iter().all(|image| image.kernels.is_none())
     }
 }
@@ -151,9 +153,7 @@ impl<T> File<T> {
 }
 
 fn weigh(mut offers: Vec<Offer<'_>>, gpu: &Gpu) -> Judgement {
-    // HIP needs every bundle to fit. NVIDIA's libraries have a container per architecture for one
-    // kernel, and others with no kernel at all, so there it is the kernels that count.
-    let by_name = gpu.vendor() == Vendor::Nvidia;
+    let by_name = !gpu.needs_every_container();
     let has_kernels = |offer: &Offer<'_>| offer.is_opaque() || offer.kernels().next().is_some();
     if by_name && offers.iter().any(has_kernels) {
         offers.retain(has_kernels);
@@ -209,124 +209,39 @@ fn weigh(mut offers: Vec<Offer<'_>>, gpu: &Gpu) -> Judgement {
         affected.len(),
         order.len(),
     );
-    if worst != Verdict::No {
-        return Judgement {
-            verdict,
-            reason,
-            has_code,
-            missing: Vec::new(),
-            witness: None,
-        };
-    }
-    let missing: HashSet<&Name> = affected.iter().collect();
-    let witnesses = culprits.iter().flat_map(|offer| {
-        let shows_gap = |image: &&&ImageFacts| match &image.kernels {
-            Some(kernels) => kernels.iter().any(|name| missing.contains(name)),
-            None => offer.is_opaque(),
-        };
-        offer
-            .images
-            .iter()
-            .filter(shows_gap)
-            .map(|image| (image.stored_size, offer.container.site.number, image.index))
-    });
-    let witness = witnesses
-        .min()
-        .map(|(_, container, image)| (container, image));
+    let missing = if worst == Verdict::No {
+        affected
+    } else {
+        Vec::new()
+    };
     Judgement {
         verdict,
         reason,
         has_code,
-        witness,
-        missing: affected,
+        witness: (by_name && verdict == Verdict::Partial)
+            .then(|| witness(&culprits, &missing))
+            .flatten(),
+        missing,
     }
 }
 
-fn explain(
-    verdict: Verdict,
-    gpu: &Gpu,
-    culprits: &[&Offer<'_>],
-    containers: usize,
-    affected: usize,
-    kernels: usize,
-) -> String {
-    let noun = if gpu.vendor() == Vendor::Nvidia {
-        "fatbin"
-    } else {
-        "bundle"
-    };
-    let of_containers = format!(
-        "{} of {}",
-        grouped(culprits.len() as u64),
-        counted(containers, noun)
-    );
-    let has_names = affected > 0 && !culprits.iter().any(|offer| offer.is_opaque());
-    let share = match has_names {
-        true => format!(
-            "{} of {}",
-            grouped(affected as u64),
-            counted(kernels, "kernel")
-        ),
-        false => of_containers.clone(),
-    };
-    let picked = || {
-        culprits
-            .iter()
-            .flat_map(|offer| offer.images.iter().copied())
-    };
-    let detail = culprits.iter().find_map(|offer| match offer.support {
-        Support::Uncertain(reason) | Support::Missing(Some(reason)) => Some(reason.clone()),
-        _ => None,
-    });
-    let flag = gpu.compiler_flag();
-    match verdict {
-        Verdict::HostOnly | Verdict::Native => {
-            let all = if has_names {
-                counted(kernels, "kernel")
-            } else {
-                counted(containers, noun)
-            };
-            format!("{all} in {} code", image_targets(picked()))
-        }
-        Verdict::Jit => format!(
-            "{share} will be compiled at load time from {}; {flag} avoids that",
-            image_targets(picked())
-        ),
-        Verdict::Unknown => format!(
-            "{share} may not load: {}; {flag} settles it",
-            detail.unwrap_or_default()
-        ),
-        Verdict::Partial | Verdict::No => {
-            let present = targets(culprits.iter().map(|offer| offer.container));
-            let why = detail.unwrap_or_else(|| format!("built only for {present}"));
-            match (verdict, has_names) {
-                (Verdict::No, _) => format!("{why}; add {flag}"),
-                (_, true) => format!("no image for {share}, in {of_containers}: {why}; add {flag}"),
-                (_, false) => format!("no image in {of_containers}: {why}; add {flag}"),
+fn witness(culprits: &[&Offer<'_>], missing: &[Name]) -> Option<(usize, usize)> {
+    let missing: HashSet<&Name> = missing.iter().collect();
+    let mut witnesses = Vec::new();
+    for offer in culprits {
+        let is_opaque = offer.is_opaque();
+        for image in &offer.images {
+            if is_opaque
+                || image
+                    .kernels
+                    .iter()
+                    .flatten()
+                    .any(|name| missing.contains(name))
+            {
+                witnesses.push((image.stored_size, offer.container.site.number, image.index));
             }
         }
     }
-}
-
-fn targets<'a>(containers: impl Iterator<Item = &'a Assessment>) -> String {
-    image_targets(containers.flat_map(|container| &container.images))
-}
-
-fn image_targets<'a>(images: impl Iterator<Item = &'a ImageFacts>) -> String {
-    let distinct: HashSet<(&str, bool)> = images
-        .map(|image| (&*image.target, image.kind == Some(Kind::Ptx)))
-        .collect();
-    let sorted: BTreeSet<_> = distinct
-        .into_iter()
-        .map(|(name, is_ptx)| (is_ptx, name.parse::<Target>().ok(), name))
-        .collect();
-    let names: Vec<String> = sorted
-        .iter()
-        .map(|(is_ptx, _, name)| format!("{name}{}", if *is_ptx { " PTX" } else { "" }))
-        .collect();
-    if names.is_empty() {
-        "the host".to_owned()
-    } else {
-        names.join(", ")
-    }
+    let (_, container, image) = witnesses.into_iter().min()?;
+    Some((container, image))
 }

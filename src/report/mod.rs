@@ -13,7 +13,7 @@ pub use sheet::{Encoder, Sheet};
 pub use table::{Align, Table, shortened};
 pub use value::{LOCATION, Value, location_values};
 
-use crate::message;
+use crate::printable::Printable;
 use crate::walk::Outcome;
 
 pub const HEADING: Style = Style::new().bold();
@@ -108,11 +108,7 @@ impl Out {
     /// Ends a human-readable result with the remarks on files that had no device code.
     pub fn finish(mut self, outcome: &Outcome) -> io::Result<()> {
         for (place, note) in &outcome.notes {
-            writeln!(
-                self,
-                "{}",
-                message::Printable(format_args!("{place}: {note}"))
-            )?;
+            writeln!(self, "{}", Printable(format_args!("{place}: {note}")))?;
         }
         self.flush()
     }

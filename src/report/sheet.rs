@@ -2,6 +2,9 @@
 
 use std::io::{self, Write};
 
+use serde::Serialize;
+
+use super::value::write_json;
 use super::{Format, Out, Value};
 use crate::message;
 use crate::walk::Outcome;
@@ -96,12 +99,17 @@ impl Sheet {
 
     /// Adds a top-level key, which CSV has no place for.
     pub fn field<'a>(&mut self, key: &str, value: impl Into<Value<'a>>) -> io::Result<()> {
+        self.serialized(key, &value.into())
+    }
+
+    /// Like [`field`](Self::field), for a value that describes itself.
+    pub fn serialized(&mut self, key: &str, value: &impl Serialize) -> io::Result<()> {
         if self.encoder.format == Format::Csv {
             return Ok(());
         }
         self.end_array()?;
         let mut encoded = format!(",\n\"{key}\":").into_bytes();
-        value.into().write_json(&mut encoded);
+        write_json(value, &mut encoded);
         self.out.write_all(&encoded)
     }
 
@@ -120,13 +128,19 @@ impl Sheet {
         });
         self.field("notes", notes.collect::<Value<'_>>())?;
         let errors = outcome.errors.iter().map(|problem| {
-            let inside = problem
-                .location
-                .to_string()
-                .split_off(problem.location.place.path.display().to_string().len());
+            let place = &problem.location.place;
+            let members: String = place
+                .members
+                .iter()
+                .map(|member| format!("({member})"))
+                .collect();
+            let inside = match problem.location.within_file() {
+                within if within.is_empty() => members,
+                within => format!("{members} [{within}]"),
+            };
             let separator = if inside.is_empty() { "" } else { ": " };
             remark(
-                &problem.location.place,
+                place,
                 format!("{}{separator}{}", inside.trim_start(), problem.message),
             )
         });

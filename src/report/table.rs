@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::{HEADING, Out, Screen};
-use crate::message::Printable;
+use crate::printable::Printable;
 
 /// The last column keeps this much even on a narrow terminal.
 const MIN_LAST_WIDTH: usize = 24;

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use serde::{Serialize, Serializer};
 
-use crate::message::{Printable, drives_terminal, is_plain_ascii};
+use crate::printable::{Printable, drives_terminal, is_plain_ascii};
 use crate::walk::Location;
 
 #[derive(Clone)]
@@ -43,11 +43,7 @@ impl Value<'_> {
                 out.extend_from_slice(text.as_bytes());
                 out.push(b'"');
             }
-            _ => (self.serialize(&mut serde_json::Serializer::with_formatter(
-                out,
-                TerminalSafe,
-            )))
-            .expect("writing to a Vec cannot fail"),
+            _ => write_json(self, out),
         }
     }
 
@@ -91,6 +87,13 @@ impl Serialize for Value<'_> {
             }
         }
     }
+}
+
+pub(super) fn write_json(value: &impl Serialize, out: &mut Vec<u8>) {
+    let mut serializer = serde_json::Serializer::with_formatter(out, TerminalSafe);
+    value
+        .serialize(&mut serializer)
+        .expect("results have only text for keys, and a Vec takes any write");
 }
 
 /// JSON itself leaves DEL, the C1 controls and the like unescaped.

@@ -21,3 +21,9 @@ pub fn path_from_bytes(bytes: &[u8]) -> PathBuf {
 pub fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, NonZeroUsize::get)
 }
+
+/// Where the system's own directories are looked for.
+pub fn root() -> PathBuf {
+    let chosen = std::env::var_os("OBUNDLE_SYSROOT").filter(|root| !root.is_empty());
+    chosen.map_or_else(|| "/".into(), PathBuf::from)
+}

@@ -20,7 +20,6 @@ pub use self::setting::{Setting, Shell};
 pub use self::tool::Tool;
 
 /// Everything learnt about one machine.
-#[derive(serde::Serialize)]
 pub struct Survey {
     /// For each vendor, the install that the user most likely means comes first.
     pub installs: Vec<Install>,

@@ -25,7 +25,7 @@ impl Discovery<'_> {
         for path in *paths {
             let place = Place::root(path.clone());
             if path != Path::new("-") && path.is_dir() {
-                self.enclosing(place, |discovery| discovery.directory(path, &mut seen))?;
+                self.enclosing(place, |discovery, _| discovery.directory(path, &mut seen))?;
             } else {
                 seen.extend(fs::metadata(path).and_then(|metadata| identity(path, &metadata)));
                 self.open(place)?;

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use gpu_code_object::{Format, Target};
+use gpu_code_object::{CodeObject, Format, Target};
 use offload_bundle::{EntryId, Method};
 
-use super::discover::Content;
+use super::content::Content;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Kind {
@@ -49,6 +49,18 @@ impl Kind {
             Kind::LtoIr => "lto-ir",
             Kind::Host => "host",
             Kind::Nested | Kind::Other => "other",
+        }
+    }
+
+    pub fn extension(self) -> &'static str {
+        match self {
+            Kind::Amdgpu => "co",
+            Kind::Cubin => "cubin",
+            Kind::Ptx => "ptx",
+            Kind::Bitcode => "bc",
+            Kind::Spirv => "spv",
+            Kind::LtoIr => "ltoir",
+            Kind::Host | Kind::Nested | Kind::Other => "bin",
         }
     }
 
@@ -101,16 +113,20 @@ impl Image {
         self.kind == Some(Kind::Host)
     }
 
-    /// Whether its ID is for an AMD GPU but does not say which.
-    pub fn has_lost_processor(&self) -> bool {
-        self.id.as_ref().is_some_and(|id| {
-            id.is_hip() && id.triple()[0] == "amdgcn" && id.processor().is_empty()
-        })
+    pub fn is_selected_device(&self) -> bool {
+        self.may_be(|kind| !matches!(kind, Kind::Host | Kind::Nested))
     }
 
     /// Whether it is selected and is, or may turn out to be, of a kind that `accept`s.
     pub fn may_be(&self, accept: impl Fn(Kind) -> bool) -> bool {
         self.is_selected && self.kind.is_none_or(accept)
+    }
+
+    /// Whether the container files `object`, which is this image, under a wrong target.
+    pub fn is_mislabelled(&self, object: &CodeObject<'_>) -> bool {
+        self.label
+            .as_ref()
+            .is_some_and(|label| object.contradicts(label))
     }
 
     pub fn target_name(&self) -> &str {

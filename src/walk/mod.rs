@@ -5,6 +5,7 @@
 //! back in input order, whatever the number of threads.
 
 mod container;
+mod content;
 mod discover;
 mod files;
 mod image;
@@ -15,6 +16,10 @@ mod reader;
 mod schedule;
 mod sections;
 mod select;
+mod table;
+mod unit;
+mod usage;
+mod worker;
 mod zip;
 
 use std::path::PathBuf;
@@ -25,12 +30,33 @@ use anyhow::Result;
 use crate::input::Bytes;
 use crate::limits::Limits;
 pub use container::{Container, Packaging};
-pub use discover::is_zip;
+pub use content::is_zip;
 pub use image::{Image, Kind};
 pub use outcome::{Absence, FileEnd, Outcome, Problem};
 pub use place::{Location, Place, Site};
 pub use reader::Reader;
 use select::Selection;
+
+/// What most reading commands read.
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Inputs {
+    /// Files, directories, or - for standard input
+    #[arg(value_name = "PATH", required = true)]
+    pub paths: Vec<PathBuf>,
+    #[command(flatten)]
+    options: Options,
+}
+
+impl Inputs {
+    pub fn walk(&self, depth: Depth) -> Result<Walk<'_>> {
+        Walk::new(&self.paths, &self.options, depth)
+    }
+
+    pub fn selects_targets(&self) -> bool {
+        !self.options.targets.is_empty()
+    }
+}
 
 /// The options that every reading command has.
 #[derive(clap::Args, Clone, Default)]

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use offload_bundle::Error;
 
 use super::{Location, Place};
-use crate::cli::Status;
 use crate::input::Bytes;
 use crate::message;
+use crate::status::Status;
+use crate::wording::counted;
 
 /// Something that could not be read. The walk goes on after it.
 #[derive(Clone)]
@@ -42,8 +43,8 @@ impl Problem {
             (
                 Some(
                     Error::Unsupported(_)
-                    | Error::TooLarge(..)
-                    | Error::TooManyEntries(..)
+                    | Error::TooLarge { .. }
+                    | Error::TooManyEntries { .. }
                     | Error::Io(_),
                 ),
                 _,
@@ -140,7 +141,7 @@ impl Outcome {
             }
             Some(absence) => absence.to_string(),
             None if end.unopened > 0 => {
-                let count = message::counted(end.unopened, "file");
+                let count = counted(end.unopened, "file");
                 format!("no device code found; {count} of other formats, such as tar, went unread")
             }
             None => "no device code".to_owned(),

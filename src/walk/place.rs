@@ -3,8 +3,10 @@
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::Image;
+use super::usage::Usage;
 
 /// A file, or a member of one at any depth.
 #[derive(Debug)]
@@ -18,26 +20,28 @@ pub struct Place {
     pub is_named: bool,
     /// Whether it lies within an image of some container.
     pub is_nested: bool,
+    pub(super) usage: Arc<Usage>,
+    was_refused: AtomicBool,
 }
 
 impl Place {
     pub(super) fn root(path: PathBuf) -> Arc<Place> {
-        Arc::new(Place {
-            path,
-            members: Vec::new(),
-            density: 1.0,
-            is_named: true,
-            is_nested: false,
-        })
+        Place::file(path, true)
     }
 
     pub(super) fn in_directory(path: PathBuf) -> Arc<Place> {
+        Place::file(path, false)
+    }
+
+    fn file(path: PathBuf, is_named: bool) -> Arc<Place> {
         Arc::new(Place {
             path,
             members: Vec::new(),
             density: 1.0,
-            is_named: false,
+            is_named,
             is_nested: false,
+            usage: Arc::default(),
+            was_refused: false.into(),
         })
     }
 
@@ -68,7 +72,14 @@ impl Place {
             density: self.density * (stored as f64 / size.max(1) as f64).min(1.0),
             is_named: false,
             is_nested,
+            usage: self.usage.clone(),
+            was_refused: false.into(),
         })
+    }
+
+    /// True only once: that the file is over its limits needs saying once for each place cut short.
+    pub(super) fn is_first_refusal(&self) -> bool {
+        !self.was_refused.swap(true, Ordering::Relaxed)
     }
 
     /// The last component of the innermost name.
@@ -106,10 +117,11 @@ pub struct Site {
     pub section: Option<Arc<str>>,
     /// Counts from 0 through the file, and on through members that have the same name.
     pub number: usize,
-    /// The container's offset in its file or member.
-    pub offset: usize,
+
     /// Whether it was found by searching, in a section that is not meant for containers.
     pub is_in_data: bool,
+    /// Whether it lies in a section that only a device link reads.
+    pub is_prelink: bool,
 }
 
 /// As much of a place as is known. With all its parts it identifies one image.

@@ -1,20 +1,21 @@
 //! Gets at payloads, decompressing one at a time.
 
 use anyhow::{Context, Result};
-use offload_bundle::compressed::{Compressed, Decoder};
+use offload_bundle::Limits;
 use offload_bundle::fatbin::Fatbin;
 
-use super::container::MAX_IMAGE_IN_MEMORY;
-use super::{Container, Depth, Image, Kind, Location, Packaging, Problem};
-use crate::input::{self, Bytes, Spool};
+use super::{Container, Depth, Image, Kind, Packaging, Problem};
+use crate::input::{Bytes, Spool, Stream};
 use crate::sys::mapping;
 
+/// Beyond this an image is decompressed to a temporary file, not to memory.
+pub(super) const MAX_IMAGE_IN_MEMORY: u64 = 160 << 20;
 /// A larger buffer is not kept for the next container, whose memory is budgeted apart.
 const MAX_IDLE_BUFFER: usize = 32 << 20;
 
 /// One per worker.
 pub struct Reader {
-    limits: offload_bundle::Limits,
+    limits: Limits,
     depth: Depth,
     buffer: Vec<u8>,
     pub(super) problems: Vec<Problem>,
@@ -23,7 +24,7 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub(super) fn new(limits: offload_bundle::Limits, depth: Depth) -> Reader {
+    pub(super) fn new(limits: Limits, depth: Depth) -> Reader {
         Reader {
             limits,
             depth,
@@ -33,12 +34,8 @@ impl Reader {
         }
     }
 
-    pub fn limits(&self) -> &offload_bundle::Limits {
+    pub fn limits(&self) -> &Limits {
         &self.limits
-    }
-
-    pub fn report(&mut self, location: Location, error: anyhow::Error) {
-        self.problems.push(Problem::new(location, error));
     }
 
     /// Calls `visit` with the kind and the payload of each wanted image. An image that cannot be
@@ -51,7 +48,13 @@ impl Reader {
         wanted: impl Fn(&Image) -> bool,
         mut visit: impl FnMut(&Image, Kind, &[u8]) -> Result<()>,
     ) -> bool {
-        let (problems, nested) = (&mut self.problems, &mut self.nested);
+        let Reader {
+            limits,
+            depth,
+            buffer,
+            problems,
+            nested,
+        } = self;
         let mut deliver = |image: &Image, payload: Result<&[u8]>| {
             let visited = payload.and_then(|payload| {
                 let kind = image.kind.unwrap_or_else(|| Kind::of(payload));
@@ -60,50 +63,33 @@ impl Reader {
                 }
                 visit(image, kind, payload).inspect(|()| mapping::done_with(payload))
             });
-            problems.extend(
-                visited
-                    .err()
-                    .map(|error| Problem::new(container.location(image), error)),
-            );
+            if let Err(error) = visited {
+                problems.push(Problem::new(container.location(image), error));
+            }
         };
-        let mut images: Vec<&Image> = container
-            .images
-            .iter()
-            .filter(|image| wanted(image))
-            .collect();
+        let mut images: Vec<&Image> = container.images.iter().collect();
+        images.retain(|image| wanted(image));
         let result = if let Some(plain) = &container.plain {
-            images
-                .iter()
-                .for_each(|image| deliver(image, Ok(&plain[image.range()])));
+            for image in images {
+                deliver(image, Ok(&plain[image.range()]));
+            }
             Ok(())
         } else if container.packaging == Packaging::Fatbin {
-            read_fatbin(
-                container,
-                &images,
-                &self.limits,
-                &mut self.buffer,
-                &mut deliver,
-            )
-        } else if images.is_empty() && self.depth < Depth::Everything {
+            read_fatbin(container, &images, limits, buffer, &mut deliver)
+        } else if images.is_empty() && *depth < Depth::Everything {
             Ok(())
         } else {
-            images.sort_by_key(|image| (image.offset, image.size));
-            let check_hash = self.depth >= Depth::Hashes;
-            read_stream(
-                container,
-                &images,
-                &self.limits,
-                check_hash,
-                &mut self.buffer,
-                &mut deliver,
-            )
+            Stream::open(&container.bytes, limits, *depth >= Depth::Hashes)
+                .and_then(|stream| read_stream(stream, images, buffer, &mut deliver))
         };
-        if self.buffer.capacity() > MAX_IDLE_BUFFER {
-            self.buffer = Vec::new();
+        if buffer.capacity() > MAX_IDLE_BUFFER {
+            *buffer = Vec::new();
         }
-        result
-            .map_err(|error| self.report((&container.site).into(), error))
-            .is_ok()
+        let Err(error) = result else {
+            return true;
+        };
+        problems.push(Problem::new(&container.site, error));
+        false
     }
 }
 
@@ -112,7 +98,7 @@ type Deliver<'a> = dyn FnMut(&Image, Result<&[u8]>) + 'a;
 fn read_fatbin(
     container: &Container,
     mut images: &[&Image],
-    limits: &offload_bundle::Limits,
+    limits: &Limits,
     buffer: &mut Vec<u8>,
     deliver: &mut Deliver<'_>,
 ) -> Result<()> {
@@ -123,12 +109,12 @@ fn read_fatbin(
         (members, images) = images.split_at(images.partition_point(|image| image.index < end));
         if let Some(image) = members.first() {
             match entry.payload(buffer) {
-                Ok(payload) => members.iter().for_each(|image| {
-                    deliver(
-                        image,
-                        Ok(&payload[entry.images()[image.index - first].range.clone()]),
-                    );
-                }),
+                Ok(payload) => {
+                    for image in members {
+                        let range = entry.images()[image.index - first].range.clone();
+                        deliver(image, Ok(&payload[range]));
+                    }
+                }
                 Err(error) => deliver(image, Err(error.into())),
             }
         }
@@ -139,55 +125,36 @@ fn read_fatbin(
 }
 
 fn read_stream(
-    container: &Container,
-    images: &[&Image],
-    limits: &offload_bundle::Limits,
-    check_hash: bool,
+    mut stream: Stream<'_>,
+    mut images: Vec<&Image>,
     buffer: &mut Vec<u8>,
     deliver: &mut Deliver<'_>,
 ) -> Result<()> {
-    let bundle = Compressed::parse(&container.bytes, limits)?;
-    let decoder = bundle.decoder()?;
-    let mut decoder = if check_hash {
-        decoder.checking_hash()
-    } else {
-        decoder
-    };
+    images.sort_by_key(|image| (image.offset, image.size));
     // Two entries may share one payload.
     for sharing in images.chunk_by(|a, b| a.range() == b.range()) {
         let (offset, size) = (sharing[0].offset, sharing[0].size);
-        input::skip_to(&mut decoder, if size > 0 { offset } else { 0 })?;
         let spooled;
         let payload = if size > MAX_IMAGE_IN_MEMORY {
-            let mut spool = Spool::default();
-            spool.decode(&mut decoder, size)?;
-            spooled = spool.finish()?;
+            spooled = stream.load(offset, size)?;
             &*spooled
         } else {
-            fill_buffer(&mut decoder, buffer, size as usize)?
+            let payload = room(buffer, size as usize)?;
+            stream.read_at(offset, payload)?;
+            &*payload
         };
         sharing.iter().for_each(|image| deliver(image, Ok(payload)));
     }
-    if check_hash || bundle.has_checksum() {
-        input::skip_to(&mut decoder, bundle.header().plain_size)?;
-        decoder.finish()?;
-    }
-    Ok(())
+    stream.close()
 }
 
-fn fill_buffer<'a>(
-    decoder: &mut Decoder<'_>,
-    buffer: &'a mut Vec<u8>,
-    size: usize,
-) -> Result<&'a [u8]> {
+/// The first `size` bytes of `buffer`, which grows without keeping its contents.
+fn room(buffer: &mut Vec<u8>, size: usize) -> Result<&mut [u8]> {
     if buffer.len() < size {
         *buffer = Vec::new();
-        buffer
-            .try_reserve_exact(size)
-            .map_err(std::io::Error::from)
-            .context("cannot hold an image")?;
+        let reserved = buffer.try_reserve_exact(size).map_err(std::io::Error::from);
+        reserved.context("cannot hold an image")?;
         buffer.resize(size, 0);
     }
-    input::fill(decoder, &mut buffer[..size])?;
-    Ok(&buffer[..size])
+    Ok(&mut buffer[..size])
 }

@@ -8,13 +8,13 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::thread::{self, Scope};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 
-use super::container::Unit;
 use super::discover::{Discovery, Step};
-use super::{Container, Depth, Event, Inspect, Kind, Location, Problem, Reader, Walk};
+use super::worker::{Deliver, Worker};
+use super::{Depth, Event, Inspect, Walk};
 use crate::progress::Progress;
-use crate::sys::{self, mapping};
+use crate::sys;
 
 /// Small containers are joined into jobs of this size. A walk that has less starts no thread.
 const JOB_SIZE: u64 = 2 << 20;
@@ -24,8 +24,6 @@ const MEMORY_BUDGET: u64 = 280 << 20;
 /// The input behind results that wait for their turn, which are a fraction of it.
 const MAX_PENDING_SIZE: u64 = 400 << 20;
 const PENDING_PER_WORKER: usize = 8;
-
-type Deliver<'a, T> = dyn FnMut(Event<T>) -> Result<()> + 'a;
 
 #[derive(Default)]
 struct Job {
@@ -61,7 +59,8 @@ struct Scheduler<'scope, 'env, T, I> {
     workers: usize,
     job: Job,
     pending: VecDeque<Pending<T>>,
-    reader: Reader,
+    /// Does the work while there are no others.
+    own: Worker<'env, I>,
     progress: Progress,
 }
 
@@ -87,7 +86,7 @@ pub(super) fn run<T: Send>(
             workers: 0,
             job: Job::default(),
             pending: VecDeque::new(),
-            reader: Reader::new(walk.limits.container, walk.depth),
+            own: Worker::new(walk, inspect),
             progress: Progress::start(),
         };
         Discovery::new(walk, &mut |step| scheduler.add(step, deliver)).roots()?;
@@ -101,12 +100,12 @@ impl<T: Send, I: Inspect<T>> Scheduler<'_, '_, T, I> {
     fn add(&mut self, step: Step, deliver: &mut Deliver<'_, T>) -> Result<()> {
         let job = &mut self.job;
         match &step {
-            Step::Container(unit) => {
+            Step::Container(site, unit) => {
                 job.size = job.size.saturating_add(unit.plain_size);
                 job.stored += unit.bytes.len() as u64;
                 job.memory = job.memory.max(unit.memory);
                 if job.name.is_empty() {
-                    job.name = unit.site.place.to_string();
+                    job.name = site.place.to_string();
                 }
             }
             // An inflated member stays in memory for as long as its containers do.
@@ -124,25 +123,23 @@ impl<T: Send, I: Inspect<T>> Scheduler<'_, '_, T, I> {
 
     fn dispatch(&mut self, deliver: &mut Deliver<'_, T>) -> Result<()> {
         let mut job = std::mem::take(&mut self.job);
-        let threads = || Some(self.walk.jobs.unwrap_or_else(sys::cores)).filter(|count| *count > 1);
-        if self.workers
-            < *self
-                .max_workers
-                .get_or_insert_with(|| threads().unwrap_or(0))
-        {
+        let max_workers = *self.max_workers.get_or_insert_with(|| {
+            match self.walk.jobs.unwrap_or_else(sys::cores) {
+                1 => 0,
+                threads => threads,
+            }
+        });
+        if self.workers < max_workers {
             let (walk, inspect, queue) = (self.walk, self.inspect, self.queue);
-            let builder = thread::Builder::new();
+            let serve = || queue.serve(Worker::new(walk, inspect));
             // A thread that cannot be started only makes the walk slower.
-            self.workers += usize::from(
-                builder
-                    .spawn_scoped(self.scope, || queue.serve(walk, inspect))
-                    .is_ok(),
-            );
+            let started = thread::Builder::new().spawn_scoped(self.scope, serve);
+            self.workers += usize::from(started.is_ok());
         }
         let (size, stored, name) = (job.size, job.stored, std::mem::take(&mut job.name));
         if self.workers == 0 {
             self.progress.advance(stored, &name);
-            let run = |step| perform(step, self.walk, self.inspect, &mut self.reader, deliver);
+            let run = |step| self.own.perform(step, deliver);
             return job.steps.into_iter().try_for_each(run);
         }
         let (sender, results) = channel();
@@ -154,13 +151,13 @@ impl<T: Send, I: Inspect<T>> Scheduler<'_, '_, T, I> {
             stored,
             name,
         });
-        let workers = self.max_workers.unwrap_or(1).max(1);
+
         let is_crowded = |pending: &VecDeque<Pending<T>>| {
             let size = pending
                 .iter()
                 .map(|job| job.size)
                 .fold(0, u64::saturating_add);
-            pending.len() > workers.saturating_mul(PENDING_PER_WORKER)
+            pending.len() > max_workers.saturating_mul(PENDING_PER_WORKER)
                 || pending.len() > 1 && size > MAX_PENDING_SIZE
         };
         self.collect_while(is_crowded, deliver)
@@ -182,18 +179,15 @@ impl<T: Send, I: Inspect<T>> Scheduler<'_, '_, T, I> {
 }
 
 impl<T> Queue<T> {
-    fn serve(&self, walk: &Walk<'_>, inspect: &impl Inspect<T>) {
-        let mut reader = Reader::new(walk.limits.container, walk.depth);
+    fn serve(&self, mut worker: Worker<'_, impl Inspect<T>>) {
         while let Some((job, results)) = self.next_job() {
             let mut send = |event| {
                 results
                     .send(event)
-                    .map_err(|_| anyhow::anyhow!("the walk has ended"))
+                    .map_err(|_| anyhow!("the walk has ended"))
             };
-            let done = job
-                .steps
-                .into_iter()
-                .try_for_each(|step| perform(step, walk, inspect, &mut reader, &mut send));
+            let run = |step| worker.perform(step, &mut send);
+            let done = job.steps.into_iter().try_for_each(run);
             *self
                 .memory_in_use
                 .lock()
@@ -217,70 +211,4 @@ impl<T> Queue<T> {
             .ok()? += job.memory;
         Some((job, results))
     }
-}
-
-fn perform<T>(
-    step: Step,
-    walk: &Walk<'_>,
-    inspect: &impl Inspect<T>,
-    reader: &mut Reader,
-    deliver: &mut Deliver<'_, T>,
-) -> Result<()> {
-    match step {
-        Step::Container(unit) => inspect_unit(unit, walk, inspect, reader, deliver),
-        Step::Problem(problem) => deliver(Event::Problem(problem)),
-        Step::FileEnd(end) => deliver(Event::FileEnd(end)),
-    }
-}
-
-fn inspect_unit<T>(
-    unit: Unit,
-    walk: &Walk<'_>,
-    inspect: &impl Inspect<T>,
-    reader: &mut Reader,
-    deliver: &mut Deliver<'_, T>,
-) -> Result<()> {
-    let location = Location::from(&unit.site);
-    let container = match Container::open(unit, walk) {
-        Ok(container) => container,
-        Err(error) => return deliver(Event::Problem(Problem::new(location, error))),
-    };
-    let mut delivered = Ok(());
-    inspect(&container, reader, &mut |item| {
-        if delivered.is_ok() {
-            delivered = deliver(Event::Item(item));
-        }
-    });
-    delivered?;
-    mapping::done_with(&container.bytes);
-    reader
-        .problems
-        .drain(..)
-        .try_for_each(|problem| deliver(Event::Problem(problem)))?;
-
-    let mut nested = std::mem::take(&mut reader.nested);
-    for image in container
-        .images
-        .iter()
-        .filter(|image| image.kind == Some(Kind::Nested))
-    {
-        nested.extend(
-            container
-                .plain
-                .as_ref()
-                .map(|plain| (image.index, plain.slice(image.range()))),
-        );
-    }
-    for (index, bytes) in nested {
-        let (site, image) = (&container.site, &container.images[index]);
-        let place = site.place.nested(site.number, image);
-        let mut run = |step| perform(step, walk, inspect, reader, deliver);
-        Discovery::new(walk, &mut run).file(
-            place,
-            bytes,
-            0,
-            image.size.saturating_sub(image.stored_size),
-        )?;
-    }
-    Ok(())
 }

@@ -3,43 +3,21 @@
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
-use memchr::memmem;
 use offload_bundle::fatbin::Fatbin;
 use offload_bundle::host::{Object, Section};
 use offload_bundle::{Error, Format};
 
-use super::container::Unit;
 use super::discover::Discovery;
-use super::{Absence, Location, Packaging, Place, Problem, Site, kpack};
+use super::unit::Unit;
+use super::{Absence, Packaging, Place, Problem, Site, kpack};
 use crate::input::Bytes;
 use crate::sys::mapping;
 
-/// Sections that hold nothing but containers. PE cuts their names to eight bytes.
-const DEVICE_SECTIONS: [&str; 4] = [
-    ".hip_fatbin",
-    ".nv_fatbin",
-    "__nv_relfatbin",
-    ".llvm.offloading",
-];
-const SIGNATURES: [&[u8]; 4] = [
-    b"__CLANG_OFFLOAD_BUNDLE__",
-    b"CCOB",
-    b"\x50\xed\x55\xba",
-    b"\x10\xff\x10\xad",
-];
 /// A section with more damaged containers than this is not worth searching on.
 const MAX_PROBLEMS: usize = 100;
 /// Long searches go in steps, after each of which the pages can be given back.
 const WINDOW: usize = 4 << 20;
 const LONGEST_SIGNATURE: usize = 24;
-
-fn is_for_containers(section: &Section<'_>) -> bool {
-    DEVICE_SECTIONS.iter().any(|name| {
-        [&name[..], &name[..8]]
-            .map(str::as_bytes)
-            .contains(&section.name)
-    })
-}
 
 /// The first offset from `start` on that `find` picks in `data`.
 fn search(data: &[u8], start: usize, find: impl Fn(&[u8]) -> Option<usize>) -> Option<usize> {
@@ -61,15 +39,8 @@ fn first_nonzero(data: &[u8]) -> Option<usize> {
     Some(blank + data[blank..].iter().position(|byte| *byte != 0)?)
 }
 
-fn first_signature(data: &[u8]) -> Option<usize> {
-    let earlier = |best: Option<usize>, signature: &&[u8]| {
-        let end = best.map_or(data.len(), |best| data.len().min(best + LONGEST_SIGNATURE));
-        memmem::find(&data[..end], signature)
-            .into_iter()
-            .chain(best)
-            .min()
-    };
-    SIGNATURES.iter().fold(None, earlier)
+fn first_fatbin(data: &[u8]) -> Option<usize> {
+    Fatbin::candidates(data).next()
 }
 
 impl Discovery<'_> {
@@ -79,12 +50,12 @@ impl Discovery<'_> {
             Err(error) => return self.problem(Problem::new(place, error)).map(|()| None),
         };
         if object.sections().is_empty() {
-            self.scattered(place, None, bytes, 0, first_signature)?;
+            self.scattered(place, None, bytes, Format::find)?;
         }
         let mut absence = None;
         let mut unread = bytes.len();
         for section in object.sections() {
-            let is_device = is_for_containers(section);
+            let is_device = section.holds_containers();
             let Some(range) = section
                 .range
                 .clone()
@@ -95,20 +66,17 @@ impl Discovery<'_> {
             };
             // Any number of headers can point at the same bytes.
             let Some(left) = unread.checked_sub(range.len()) else {
-                return self
-                    .problem(Problem::new(place, anyhow!("its sections overlap")))
-                    .map(|()| None);
+                self.problem(Problem::new(place, anyhow!("its sections overlap")))?;
+                return Ok(None);
             };
             unread = left;
-            let name = Arc::from(String::from_utf8_lossy(section.name));
-            let (offset, contents) = (range.start, bytes.slice(range));
+            let contents = bytes.slice(range);
             if !is_device {
-                self.scattered(place, Some(&name), &contents, offset, |data| {
-                    Fatbin::candidates(data).next()
-                })?;
-            } else if !self.run_of_containers(place, Some(&name), &contents, offset)?
+                self.scattered(place, Some(section), &contents, first_fatbin)?;
+            } else if !self.run_of_containers(place, Some(section), &contents)?
                 && !contents.is_empty()
             {
+                let name = String::from_utf8_lossy(section.name);
                 let text =
                     format!("its {name} section holds only zeros: the device code was removed");
                 absence = Some(Absence::Elsewhere(text));
@@ -117,9 +85,8 @@ impl Discovery<'_> {
         if object.sections().iter().any(Section::is_entry) {
             self.whole(place, bytes, Packaging::Sections)?;
         }
-        Ok(kpack::describe(place, bytes, &object)
-            .map(Absence::Elsewhere)
-            .or(absence))
+        let moved = kpack::describe(place, bytes, &object);
+        Ok(moved.map(Absence::Elsewhere).or(absence))
     }
 
     /// Reads containers that follow one another with only zeros between them. It goes by their
@@ -129,29 +96,26 @@ impl Discovery<'_> {
     pub fn run_of_containers(
         &mut self,
         place: &Arc<Place>,
-        section: Option<&Arc<str>>,
+        section: Option<&Section<'_>>,
         bytes: &Bytes,
-        offset: usize,
     ) -> Result<bool> {
         let mut next = search(bytes, 0, first_nonzero);
         let has_contents = next.is_some();
         let mut problems = 0;
-        while let Some(at) = next.filter(|_| problems < MAX_PROBLEMS) {
-            let site = self.site(place, section, offset + at);
-            let location = Location::from(&site);
-            match Unit::measure(site, &bytes.slice(at..bytes.len()), &self.walk.limits) {
+        while let Some(at) = next
+            && problems < MAX_PROBLEMS
+            && self.may_go_on(place)?
+        {
+            let site = self.site(place, section);
+            match Unit::measure(&bytes.slice(at..bytes.len()), &self.walk.limits.container) {
                 Ok(unit) => {
                     next = search(bytes, at + unit.bytes.len(), first_nonzero);
-                    self.container(unit)?;
+                    self.container(site, unit)?;
                 }
                 Err(error) => {
                     problems += 1;
-                    next = search(bytes, at + 1, first_signature);
-                    let error = match offset + at {
-                        0 => error,
-                        start => error.context(format!("from file offset {start}")),
-                    };
-                    self.problem(Problem::new(location, error))?;
+                    next = search(bytes, at + 1, Format::find);
+                    self.problem(damage_at(&site, section, at, error))?;
                 }
             }
         }
@@ -163,59 +127,66 @@ impl Discovery<'_> {
     fn scattered(
         &mut self,
         place: &Arc<Place>,
-        section: Option<&Arc<str>>,
+        section: Option<&Section<'_>>,
         bytes: &Bytes,
-        offset: usize,
-        find: impl Fn(&[u8]) -> Option<usize>,
+        find: fn(&[u8]) -> Option<usize>,
     ) -> Result<()> {
-        let (mut from, mut problems) = (0, 0);
-        while let Some(at) = search(bytes, from, &find).filter(|_| problems < MAX_PROBLEMS) {
+        let (mut from, mut failures) = (0, 0);
+        while let Some(at) = search(bytes, from, find) {
+            if failures == MAX_PROBLEMS {
+                let error = anyhow!("{failures} things in it begin like a container and are none");
+                return self.problem(Problem::new(place, error));
+            }
             from = at + 1;
             let rest = bytes.slice(at..bytes.len());
-            let trial = Site {
-                place: place.clone(),
-                section: None,
-                number: 0,
-                offset: 0,
-                is_in_data: true,
-            };
-            let measured = Unit::measure(trial, &rest, &self.walk.limits);
-            if measured
-                .as_ref()
-                .is_err_and(|error| !is_damaged_fatbin(&rest, error))
-            {
-                continue;
+            let measured = Unit::measure(&rest, &self.walk.limits.container);
+            if let Err(error) = &measured {
+                let is_fatbin = Format::detect(&rest) == Some(Format::Fatbin);
+                let is_damaged = is_fatbin && is_past_first_entry(error);
+                // Ruling out a fatbin costs nothing, but a bundle may have to be read to its end.
+                failures += usize::from(is_damaged || !is_fatbin);
+                if !is_damaged {
+                    continue;
+                }
             }
-            let site = Site {
-                is_in_data: true,
-                ..self.site(place, section, offset + at)
-            };
+            if !self.may_go_on(place)? {
+                break;
+            }
+            let mut site = self.site(place, section);
+            site.is_in_data = true;
             match measured {
                 Ok(unit) => {
                     from = at + unit.bytes.len();
-                    self.container(Unit { site, ..unit })?;
+                    self.container(site, unit)?;
                 }
-                Err(error) => {
-                    problems += 1;
-                    self.problem(Problem::new(
-                        &site,
-                        error.context(format!("from file offset {}", site.offset)),
-                    ))?;
-                }
+                Err(error) => self.problem(damage_at(&site, section, at, error))?,
             }
         }
         Ok(())
     }
 }
 
+/// A parser's offsets count from the container's start, so that is said too.
+fn damage_at(
+    site: &Site,
+    section: Option<&Section<'_>>,
+    at: usize,
+    error: anyhow::Error,
+) -> Problem {
+    let range = section.and_then(|section| section.range.as_ref());
+    match range.map_or(0, |range| range.start) + at {
+        0 => Problem::new(site, error),
+        start => Problem::new(site, error.context(format!("from file offset {start}"))),
+    }
+}
+
 /// A sound header and first entry are too much to be chance.
-fn is_damaged_fatbin(data: &[u8], error: &anyhow::Error) -> bool {
+fn is_past_first_entry(error: &anyhow::Error) -> bool {
     const FIRST_ENTRY: u64 = 16;
-    Format::detect(data) == Some(Format::Fatbin)
-        && match error.downcast_ref() {
-            Some(Error::Malformed { offset, .. } | Error::Truncated { offset, .. }) => {
-                *offset > FIRST_ENTRY
-            }
-            _ => true,
+    match error.downcast_ref() {
+        Some(Error::Malformed { offset, .. } | Error::Truncated { offset, .. }) => {
+            *offset > FIRST_ENTRY
         }
+        _ => true,
+    }
 }

@@ -8,7 +8,8 @@ use gpu_code_object::Target;
 use offload_bundle::EntryId;
 
 use super::{Image, Kind};
-use crate::message::{self, listed};
+use crate::message;
+use crate::wording::listed;
 
 struct Pattern {
     /// In lower case.

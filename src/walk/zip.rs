@@ -9,7 +9,8 @@ use flate2::bufread::DeflateDecoder;
 use offload_bundle::Format;
 use rawzip::{CompressionMethod, ZipArchive, ZipFileHeaderRecord, ZipSliceArchive};
 
-use super::discover::{Content, Discovery};
+use super::content::Content;
+use super::discover::Discovery;
 use super::outcome::NotDamage;
 use super::{Depth, Place, Problem};
 use crate::input::{Bytes, CHUNK_LEN, Spool};
@@ -30,7 +31,7 @@ impl Discovery<'_> {
         };
         let mut entries = archive.entries();
         let (mut count, mut stored_total) = (0, 0u64);
-        loop {
+        while self.may_go_on(place)? {
             let record = match entries.next_entry() {
                 Ok(Some(record)) => record,
                 // Old writers let the count wrap at 16 bits, so it can only be a minimum.
@@ -49,16 +50,18 @@ impl Discovery<'_> {
                 return self.problem(Problem::new(place, damaged("its members overlap")));
             }
             let inner = place.member(record.file_path().as_ref(), stored, size);
-            match self.member(&archive, &record, bytes) {
+            match self.member(place, &archive, &record, bytes) {
                 Ok(contents) => self.file(inner, contents, 0, size.saturating_sub(stored))?,
                 Err(error) => self.problem(Problem::new(&inner, error))?,
             }
         }
+        Ok(())
     }
 
     /// The member, or only its start if that shows it to be of no interest.
     fn member(
-        &mut self,
+        &self,
+        place: &Place,
         archive: &ZipSliceArchive<&[u8]>,
         record: &ZipFileHeaderRecord<'_>,
         bytes: &Bytes,
@@ -96,12 +99,7 @@ impl Discovery<'_> {
             return Ok(prefix.into());
         }
 
-        self.inflated = self.inflated.saturating_add(size);
-        self.walk
-            .limits
-            .container
-            .check_size(self.inflated)
-            .inspect_err(|_| self.inflated -= size)?;
+        place.usage.inflate(size, &self.walk.limits)?;
         let whole = prefix.chain(reader);
         if is_stored || !is_wanted {
             copy_checked(whole, record, io::sink())?;

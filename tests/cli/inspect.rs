@@ -6,8 +6,11 @@ mod check;
 mod containers;
 mod damage;
 mod diff;
+#[cfg(unix)]
+mod faults;
 mod hostile_names;
 mod kernels;
+mod limits;
 mod prune;
 mod size;
 mod unbundle;

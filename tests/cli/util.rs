@@ -4,6 +4,8 @@
 #![allow(dead_code)]
 
 pub mod craft;
+#[cfg(unix)]
+pub mod faults;
 
 use std::ffi::OsStr;
 use std::io::{Read, Write};

@@ -13,6 +13,7 @@ pub enum Error {
 
     /// The bytes may be sound, but are in a variant that this crate does not read.
     #[error("{what} is not supported")]
+    #[non_exhaustive]
     Unsupported {
         /// The variant.
         what: &'static str,
@@ -20,6 +21,7 @@ pub enum Error {
 
     /// A structure ends after the input does, as when a file is cut short.
     #[error("{what} at offset {offset:#x} runs past the end of the code object ({len} bytes)")]
+    #[non_exhaustive]
     OutOfBounds {
         /// The structure.
         what: &'static str,
@@ -31,6 +33,7 @@ pub enum Error {
 
     /// A structure does not follow its format.
     #[error("malformed {what} at offset {offset:#x}")]
+    #[non_exhaustive]
     Malformed {
         /// The structure.
         what: &'static str,
@@ -40,6 +43,7 @@ pub enum Error {
 
     /// An AMD kernel has metadata but no descriptor, or the reverse.
     #[error("kernel {name:?} has no {what}")]
+    #[non_exhaustive]
     IncompleteKernel {
         /// The kernel's mangled name.
         name: String,

@@ -129,6 +129,11 @@ impl Target {
         &self.processor
     }
 
+    /// Whether this is `amdgcnspirv`, which stands for any AMD GPU.
+    pub fn is_spirv(&self) -> bool {
+        self.kind == Kind::Spirv
+    }
+
     /// The name that nvcc gives to PTX for this target: `compute_90a` for
     /// `sm_90a`. AMD targets come back unchanged.
     pub fn to_virtual(&self) -> Target {

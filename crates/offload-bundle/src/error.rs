@@ -48,11 +48,23 @@ pub enum Error {
     #[error("{0}")]
     Unsupported(String),
     /// A declared size is over [`Limits::max_size`](crate::Limits::max_size).
-    #[error("a decompressed size of {0} bytes is over the limit of {1}")]
-    TooLarge(u64, u64),
+    #[error("a decompressed size of {size} bytes is over the limit of {limit}")]
+    #[non_exhaustive]
+    TooLarge {
+        /// The size.
+        size: u64,
+        /// The limit.
+        limit: u64,
+    },
     /// A count is over [`Limits::max_entries`](crate::Limits::max_entries).
-    #[error("a count of {0} entries is over the limit of {1}")]
-    TooManyEntries(u64, u64),
+    #[error("a count of {count} entries is over the limit of {limit}")]
+    #[non_exhaustive]
+    TooManyEntries {
+        /// The count.
+        count: u64,
+        /// The limit.
+        limit: u64,
+    },
     /// A compressed stream is damaged, fails its checksum or has another size than declared.
     #[error("Failed to decompress input: {0}")]
     Decompress(String),

@@ -56,6 +56,29 @@ impl Format {
             text::Leader::detect(data).map(Format::Text)
         }
     }
+
+    /// The offset of the first thing in `data` that begins like a binary bundle, a compressed one,
+    /// a fatbin or an offload binary.
+    ///
+    /// Payloads hold such bytes too, so search only where no size tells, as after damage.
+    pub fn find(data: &[u8]) -> Option<usize> {
+        let signatures = [
+            MAGIC.as_bytes(),
+            compressed::MAGIC,
+            &fatbin::SIGNATURE[..4],
+            offload_binary::MAGIC,
+        ];
+        let begins_like = |word: &[u8]| signatures.iter().any(|known| known[..4] == *word);
+        let starts = data
+            .windows(4)
+            .enumerate()
+            .filter(|(_, word)| begins_like(word));
+        starts.map(|(at, _)| at).find(|at| {
+            signatures
+                .iter()
+                .any(|known| data[*at..].starts_with(known))
+        })
+    }
 }
 
 /// A compression method.

@@ -24,15 +24,18 @@ impl Default for Limits {
 impl Limits {
     /// Fails with [`Error::TooLarge`] if `size` is over [`max_size`](Self::max_size).
     pub fn check_size(&self, size: u64) -> Result<()> {
-        if size > self.max_size {
-            return Err(Error::TooLarge(size, self.max_size));
+        let limit = self.max_size;
+        if size > limit {
+            return Err(Error::TooLarge { size, limit });
         }
         Ok(())
     }
 
-    pub(crate) fn check_entries(&self, count: u64) -> Result<()> {
-        if count > self.max_entries {
-            return Err(Error::TooManyEntries(count, self.max_entries));
+    /// Fails with [`Error::TooManyEntries`] if `count` is over [`max_entries`](Self::max_entries).
+    pub fn check_entries(&self, count: u64) -> Result<()> {
+        let limit = self.max_entries;
+        if count > limit {
+            return Err(Error::TooManyEntries { count, limit });
         }
         Ok(())
     }

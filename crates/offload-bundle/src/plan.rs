@@ -11,7 +11,7 @@ pub struct Plan<'data> {
     len: u64,
 }
 
-/// A piece of a [`Plan`].
+/// A piece of a [`Plan`]. A writer has to handle every kind, so no more will be added.
 #[derive(Clone, Debug)]
 pub enum Segment<'data> {
     /// Bytes of an input, or new ones.

@@ -25,8 +25,9 @@ impl Leader {
         let leader = leaders
             .into_iter()
             .find(|leader| text.starts_with(leader.text().as_bytes()))?;
-        text.starts_with(&leader.marker("START").as_bytes()[1..])
-            .then_some(leader)
+        let marker = &leader.marker("START").into_bytes()[1..];
+        let is_cut_in_marker = text.len() >= "// __CLANG".len() && marker.starts_with(text);
+        (text.starts_with(marker) || is_cut_in_marker).then_some(leader)
     }
 
     fn text(self) -> &'static str {

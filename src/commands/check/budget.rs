@@ -7,7 +7,7 @@ use gpu_code_object::{Kernel, Launch};
 
 use crate::coverage::{File, ImageFacts};
 use crate::figures::{Field, Figures};
-use crate::message::parse_size;
+use crate::limits::parse_size;
 use crate::names::{Name, Names};
 use crate::walk::{Absence, Image, Kind, Location};
 
@@ -90,32 +90,35 @@ pub struct Violation {
 #[derive(Default)]
 pub struct Measured(HashMap<usize, Vec<Violation>>);
 
-impl Measured {
-    pub fn add(
-        &mut self,
-        budgets: &Budgets,
-        launch: Launch,
-        names: &Names,
+/// Holds kernels to the budgets while their images are read.
+pub struct Gauge<'a> {
+    pub budgets: &'a Budgets,
+    pub launch: Launch,
+    pub names: &'a Names,
+}
+
+impl Gauge<'_> {
+    pub fn measure(
+        &self,
+        measured: &mut Measured,
         location: Location,
         image: &Image,
         kernels: &[Kernel<'_>],
     ) {
+        if !self.budgets.are_set() {
+            return;
+        }
         let location = Arc::new(location);
-        let violations = self.0.entry(image.index).or_default();
+        let violations = measured.0.entry(image.index).or_default();
         for kernel in kernels {
-            let figures = Figures::of(kernel, launch);
-            for (budget, limit) in budgets.limits() {
+            let figures = Figures::of(kernel, self.launch);
+            for (budget, limit) in self.budgets.limits() {
                 let value = budget.measure(&figures, limit);
                 if !value.is_some_and(|value| budget.allows(value, limit)) {
-                    let (location, target, name) = (
-                        location.clone(),
-                        image.target.clone(),
-                        Some(names.intern(kernel.name)),
-                    );
                     violations.push(Violation {
-                        location,
-                        target,
-                        name,
+                        location: location.clone(),
+                        target: image.target.clone(),
+                        name: Some(self.names.intern(kernel.name)),
                         budget,
                         limit,
                         value,

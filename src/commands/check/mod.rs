@@ -1,18 +1,17 @@
 mod budget;
 mod report;
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use gpu_code_object::Gpu;
 
-use crate::cli::Status;
 use crate::coverage::{Assessor, File, Judgement, Verdict, assumption, parse_gpus};
 use crate::figures::LaunchOptions;
 use crate::names::Names;
-use crate::walk::{self, Depth, Place, Walk};
-use budget::{Budgets, Measured, Violation};
+use crate::status::Status;
+use crate::walk::{self, Depth, Place};
+use budget::{Budgets, Gauge, Measured, Violation};
 
 /// Say whether files will run on a GPU, and hold their kernels to budgets
 #[derive(clap::Args)]
@@ -25,9 +24,6 @@ Examples:
   obundle check --gpu 'RTX 2080' --gpu sm_90 torch.whl
   obundle check --gpu gfx90a,gfx942 --no-spills --max-scratch 0 libkernels.so")]
 pub struct Args {
-    /// Files, directories, or - for standard input
-    #[arg(value_name = "PATH", required = true)]
-    paths: Vec<PathBuf>,
     /// gfx908, gfx908:sramecc+:xnack-, sm_75, 7.5, a product such as MI100, or native; repeatable.
     /// Budgets then apply to the images that these GPUs load
     #[arg(short, long = "gpu", value_name = "GPU", value_delimiter = ',')]
@@ -46,7 +42,7 @@ pub struct Args {
     #[command(flatten)]
     launch: LaunchOptions,
     #[command(flatten)]
-    walk: walk::Options,
+    inputs: walk::Inputs,
     #[command(flatten)]
     report: crate::report::Options,
 }
@@ -92,27 +88,19 @@ pub fn run(args: &Args) -> Result<Status> {
         reads_all: asked.is_empty(),
     };
     let mut findings = Findings::default();
+    let gauge = Gauge {
+        budgets: &args.budgets,
+        launch: args.launch.launch(),
+        names: &names,
+    };
     let outcome = assessor.run(
-        &Walk::new(&args.paths, &args.walk, Depth::Payloads)?,
-        |measured: &mut Measured, location, image, kernels| {
-            if has_budgets {
-                measured.add(
-                    &args.budgets,
-                    args.launch.launch(),
-                    &names,
-                    location,
-                    image,
-                    kernels,
-                );
-            }
-        },
+        &args.inputs.walk(Depth::Payloads)?,
+        |measured, location, image, kernels| gauge.measure(measured, location, image, kernels),
         |mut file| {
             findings.answer(&file, &asked, &alternatives);
-            if has_budgets {
-                findings.budgeted +=
-                    args.budgets
-                        .collect(&mut file, asked.len(), &mut findings.violations);
-            }
+            findings.budgeted +=
+                args.budgets
+                    .collect(&mut file, asked.len(), &mut findings.violations);
             Ok(())
         },
     )?;
@@ -121,19 +109,11 @@ pub fn run(args: &Args) -> Result<Status> {
         Some(format) => report::print_sheet(&findings, format, !asked.is_empty(), &outcome)?,
         None => report::print_text(&findings, args, &asked, &outcome)?,
     }
-    let passes = findings
-        .answers
-        .iter()
-        .all(|answer| args.accepts(answer.judgement.verdict))
-        && findings
-            .violations
-            .iter()
-            .all(|violation| violation.value.is_none() && args.allow_unknown);
-    Ok(outcome.status().max(if passes {
-        Status::Done
-    } else {
-        Status::Finding
-    }))
+    let is_accepted = |answer: &Answer| args.accepts(answer.judgement.verdict);
+    let is_excused = |violation: &Violation| violation.value.is_none() && args.allow_unknown;
+    let passes =
+        findings.answers.iter().all(is_accepted) && findings.violations.iter().all(is_excused);
+    Ok(outcome.status().with_finding(!passes))
 }
 
 impl Args {

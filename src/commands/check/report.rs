@@ -2,18 +2,19 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use gpu_code_object::{Gpu, Vendor};
+use gpu_code_object::Gpu;
 
 use super::budget::{Budget, Violation};
 use super::{Answer, Args, Findings};
 use crate::coverage::{Verdict, assumption, label};
-use crate::message::{Printable, counted, grouped};
+use crate::printable::Printable;
 use crate::report::Align::{Left, Right};
 use crate::report::{
     BAD, DOUBTFUL, Format, GOOD, HEADING, LOCATION, Out, Sheet, Table, Value, location_values,
     shortened,
 };
 use crate::walk::Outcome;
+use crate::wording::{and_more, counted, grouped};
 
 /// What fits a screen. `--long` shows the rest.
 const MAX_FILES: usize = 8;
@@ -156,12 +157,7 @@ fn print_answers(
             writeln!(out, "{}", shortened(line, out.screen.width))?;
         }
         if 0 < shown && shown < missing.len() {
-            writeln!(
-                out,
-                "{:13}and {} more; --long lists them",
-                "",
-                grouped((missing.len() - shown) as u64)
-            )?;
+            writeln!(out, "{:13}{}", "", and_more(missing.len() - shown))?;
         }
     }
     if is_cut {
@@ -169,7 +165,7 @@ fn print_answers(
         let tally = tally.map(|same| {
             format!(
                 "{} {}",
-                grouped(same.len() as u64),
+                grouped(same.len()),
                 same[0].judgement.verdict.name()
             )
         });
@@ -180,7 +176,7 @@ fn print_answers(
             tally.collect::<Vec<_>>().join(", ")
         )?;
     }
-    if gpu.vendor() == Vendor::Nvidia
+    if !gpu.needs_every_container()
         && answers
             .iter()
             .any(|answer| answer.judgement.verdict == Verdict::Partial)
@@ -198,12 +194,12 @@ fn print_answers(
 
 fn print_violations(out: &mut Out, findings: &Findings, long: bool) -> io::Result<()> {
     let mut by_budget: BTreeMap<Budget, Vec<&Violation>> = BTreeMap::new();
-    findings.violations.iter().for_each(|violation| {
+    for violation in &findings.violations {
         by_budget
             .entry(violation.budget)
             .or_default()
-            .push(violation)
-    });
+            .push(violation);
+    }
     if by_budget.is_empty() {
         return writeln!(
             out,
@@ -272,11 +268,7 @@ fn print_violations(out: &mut Out, findings: &Findings, long: bool) -> io::Resul
         }
         table.print(out)?;
         if shown < violations.len() {
-            writeln!(
-                out,
-                "  and {} more; --long lists them",
-                grouped((violations.len() - shown) as u64)
-            )?;
+            writeln!(out, "  {}", and_more(violations.len() - shown))?;
         }
     }
     Ok(())

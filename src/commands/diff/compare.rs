@@ -18,7 +18,7 @@ pub enum Class {
 
 impl Change<'_> {
     pub fn fields(&self) -> impl Iterator<Item = (Field, Option<u32>, Option<u32>)> {
-        let pairs = Field::ALL.into_iter().map(|field| {
+        let pairs = Field::all().map(|field| {
             (
                 field,
                 self.old.figures.get(field),

@@ -6,11 +6,12 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::cli::Status;
 use crate::figures::LaunchOptions;
-use crate::message::{self, counted};
+use crate::message;
 use crate::names::Names;
+use crate::status::Status;
 use crate::walk;
+use crate::wording::counted;
 use compare::Difference;
 use snapshot::Snapshot;
 
@@ -67,7 +68,5 @@ pub fn run(args: &Args) -> Result<Status> {
     }
     let fails = args.exit_code && !difference.is_empty()
         || args.fail_on_regression && difference.has_regression();
-    Ok(outcome
-        .status()
-        .max(if fails { Status::Finding } else { Status::Done }))
+    Ok(outcome.status().with_finding(fails))
 }

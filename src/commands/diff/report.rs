@@ -5,10 +5,11 @@ use clap::builder::styling::Style;
 use super::compare::{Change, Class, Difference};
 use super::snapshot::{Instance, TargetName};
 use crate::figures::Field;
-use crate::message::{Printable, counted, grouped};
+use crate::printable::Printable;
 use crate::report::Align::Left;
 use crate::report::{BAD, Format, GOOD, HEADING, Out, Sheet, Table, Value};
 use crate::walk::Outcome;
+use crate::wording::{and_more, counted, grouped};
 
 /// What fits a screen. `--long` shows the rest.
 const MAX_REGRESSIONS: usize = 6;
@@ -94,58 +95,33 @@ pub fn print_text(difference: &Difference<'_>, long: bool, outcome: &Outcome) ->
         )?;
     }
 
-    let limit = |usual: usize| if long { usize::MAX } else { usual };
-    let changes = |class: Class| -> Vec<_> {
-        let of_class = difference
-            .changed
-            .iter()
-            .filter(|change| change.class() == class);
-        of_class.map(|change| (change.new, Some(change))).collect()
-    };
-    // The kernels of a target that came or went as a whole go without saying.
-    let apart_from = |kernels: &[&'_ Instance], targets: &[&TargetName]| -> Vec<usize> {
-        (0..kernels.len())
-            .filter(|index| !targets.contains(&&kernels[*index].origin.target))
-            .collect()
-    };
-    let removed = apart_from(&difference.removed, &difference.targets_removed).into_iter();
-    let added = apart_from(&difference.added, &difference.targets_added).into_iter();
     let sections = [
-        (
-            "Regressions",
-            BAD,
-            changes(Class::Regression),
-            MAX_REGRESSIONS,
-        ),
+        ("Regressions", changes(difference, Class::Regression)),
         (
             "Removed",
-            HEADING,
-            removed
-                .map(|index| (difference.removed[index], None))
-                .collect(),
-            MAX_OTHERS,
+            apart_from(&difference.removed, &difference.targets_removed),
         ),
         (
             "Added",
-            HEADING,
-            added.map(|index| (difference.added[index], None)).collect(),
-            MAX_OTHERS,
+            apart_from(&difference.added, &difference.targets_added),
         ),
         (
             "Changed in resources",
-            HEADING,
-            changes(Class::Resources),
-            MAX_OTHERS,
+            changes(difference, Class::Resources),
         ),
         (
             "Changed in code alone",
-            HEADING,
-            changes(Class::CodeAlone),
-            MAX_OTHERS,
+            changes(difference, Class::CodeAlone),
         ),
     ];
-    for (title, style, rows, usual) in &sections {
-        print_section(&mut out, title, *style, rows, limit(*usual))?;
+    for (index, (title, rows)) in sections.iter().enumerate() {
+        let (style, usual) = if index == 0 {
+            (BAD, MAX_REGRESSIONS)
+        } else {
+            (HEADING, MAX_OTHERS)
+        };
+        let limit = if long { usize::MAX } else { usual };
+        print_section(&mut out, title, style, rows, limit)?;
     }
 
     if difference.is_empty() {
@@ -161,7 +137,7 @@ pub fn print_text(difference: &Difference<'_>, long: bool, outcome: &Outcome) ->
             difference.changed.len(),
             difference.unchanged,
         ]
-        .map(|count| grouped(count as u64));
+        .map(grouped);
         writeln!(
             out,
             "Kernels, once per target: {added} added, {removed} removed, {changed} changed, {unchanged} the same."
@@ -170,11 +146,27 @@ pub fn print_text(difference: &Difference<'_>, long: bool, outcome: &Outcome) ->
     out.finish(outcome)
 }
 
+type Row<'a> = (&'a Instance, Option<&'a Change<'a>>);
+
+fn changes<'a>(difference: &'a Difference<'a>, class: Class) -> Vec<Row<'a>> {
+    let changes = difference.changed.iter();
+    let of_class = changes.filter(|change| change.class() == class);
+    of_class.map(|change| (change.new, Some(change))).collect()
+}
+
+/// The kernels of a target that came or went as a whole go without saying.
+fn apart_from<'a>(kernels: &[&'a Instance], targets: &[&TargetName]) -> Vec<Row<'a>> {
+    let others = kernels
+        .iter()
+        .filter(|kernel| targets.binary_search(&&kernel.origin.target).is_err());
+    others.map(|kernel| (*kernel, None)).collect()
+}
+
 fn print_section(
     out: &mut Out,
     title: &str,
     style: Style,
-    rows: &[(&Instance, Option<&Change<'_>>)],
+    rows: &[Row<'_>],
     limit: usize,
 ) -> io::Result<()> {
     if rows.is_empty() {
@@ -184,7 +176,7 @@ fn print_section(
         out,
         "{} ({})",
         out.screen.paint(style, title),
-        grouped(rows.len() as u64)
+        grouped(rows.len())
     )?;
     let mut table = Table::new([("", Left), ("", Left), ("", Left)]);
     let shown = &rows[..rows.len().min(limit)];
@@ -209,11 +201,7 @@ fn print_section(
         }
     }
     if shown.len() < rows.len() {
-        writeln!(
-            out,
-            "  and {} more; --long lists them",
-            grouped((rows.len() - shown.len()) as u64)
-        )?;
+        writeln!(out, "  {}", and_more(rows.len() - shown.len()))?;
     }
     writeln!(out)
 }

@@ -87,51 +87,49 @@ impl Snapshot {
     }
 
     fn of(container: &Container, reader: &mut Reader, args: &Args, names: &Names) -> Snapshot {
-        let is_device =
-            |image: &Image| image.may_be(|kind| !matches!(kind, Kind::Host | Kind::Nested));
-        let devices = || container.images.iter().filter(|image| is_device(image));
+        let devices = || {
+            container
+                .images
+                .iter()
+                .filter(|image| image.is_selected_device())
+        };
         let mut snapshot = Snapshot {
             targets: devices().map(TargetName::of).collect(),
             ..Snapshot::default()
         };
         // PTX beside machine code would only say everything twice.
-        let has_machine_code = devices().any(|image| image.kind.is_some_and(Kind::is_machine_code));
+        let has_machine_code = container.has_machine_code();
         let is_compared =
             |kind: Kind| kind.is_machine_code() || kind == Kind::Ptx && !has_machine_code;
         let mut compared = 0;
-        reader.read(
-            container,
-            |image| image.may_be(is_compared),
-            |image, kind, payload| {
-                if !is_compared(kind) {
-                    return Ok(());
-                }
-                compared += 1;
-                let target = TargetName::of(image);
-                let origin = Arc::new(Origin {
-                    location: container.location(image),
-                    target_key: names.intern(target.as_str()),
-                    target,
+        let is_wanted = |image: &Image| image.may_be(is_compared);
+        reader.read(container, is_wanted, |image, kind, payload| {
+            if !is_compared(kind) {
+                return Ok(());
+            }
+            compared += 1;
+            let target = TargetName::of(image);
+            let origin = Arc::new(Origin {
+                location: container.location(image),
+                target_key: names.intern(target.as_str()),
+                target,
+            });
+            for kernel in CodeObject::parse(payload)?.kernels()? {
+                let (name, stable) = (names.intern(kernel.name), stable_name(kernel.name));
+                snapshot.kernels.push(Instance {
+                    origin: origin.clone(),
+                    stable_name: if stable == kernel.name {
+                        name.clone()
+                    } else {
+                        names.intern(&stable)
+                    },
+                    name,
+                    figures: Figures::of(&kernel, args.launch.launch()),
+                    code_hash: code_hash(&kernel, kind, &stable),
                 });
-                snapshot
-                    .kernels
-                    .extend(CodeObject::parse(payload)?.kernels()?.iter().map(|kernel| {
-                        let (name, stable) = (names.intern(kernel.name), stable_name(kernel.name));
-                        Instance {
-                            origin: origin.clone(),
-                            stable_name: if stable == kernel.name {
-                                name.clone()
-                            } else {
-                                names.intern(&stable)
-                            },
-                            name,
-                            figures: Figures::of(kernel, args.launch.launch()),
-                            code_hash: code_hash(kernel, kind, &stable),
-                        }
-                    }));
-                Ok(())
-            },
-        );
+            }
+            Ok(())
+        });
         snapshot.opaque = if compared == 0 { devices().count() } else { 0 };
         snapshot
     }

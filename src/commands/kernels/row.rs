@@ -61,7 +61,7 @@ pub fn arguments(kernel: &Kernel<'_>) -> Result<Arc<[Argument]>> {
 
 pub fn columns(args: &Args) -> impl Iterator<Item = &'static str> {
     (LOCATION.into_iter().chain(["target", "kind", "name"]))
-        .chain(Field::ALL.map(Field::key))
+        .chain(Field::all().map(Field::key))
         .chain(["scratch_is_lower_bound"])
         .chain(args.demangle.then_some("demangled"))
         .chain(args.args.then_some("args"))
@@ -85,11 +85,7 @@ pub fn values<'a>(
     };
     (location_values(&origin.location).into_iter())
         .chain([&origin.target_name, origin.kind.name(), name].map(Value::from))
-        .chain(
-            Field::ALL
-                .into_iter()
-                .map(|field| figures.get(field).into()),
-        )
+        .chain(Field::all().map(|field| figures.get(field).into()))
         .chain([figures.scratch_is_lower_bound.into()])
         .chain(demangled.map(Value::from))
         .chain(arguments.map(|arguments| arguments.iter().map(argument).collect()))

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Args;
 use super::row::Row;
 use crate::figures::Field;
-use crate::message::Printable;
+use crate::printable::Printable;
 use crate::report::Align::{Left, Right};
 use crate::report::{HEADING, Out, Table};
 use crate::walk::{Kind, Outcome, Place};
@@ -50,14 +50,11 @@ impl KernelTable {
             .is_none_or(|last| !Arc::ptr_eq(last, place))
         {
             // The targets to come are not known yet, so there is room for the usual longest.
-            self.table.fit(&[
-                if first.origin.kind == Kind::Amdgpu {
-                    "gfx90a:xnack-"
-                } else {
-                    "sm_100a ptx"
-                },
-                "",
-            ]);
+            let longest = match first.origin.kind {
+                Kind::Amdgpu => "gfx90a:xnack-",
+                _ => "sm_100a ptx",
+            };
+            self.table.fit(&[longest, ""]);
             self.table.fit(&[&first.origin.target_name, ""]);
             let separator = if self.place.replace(place.clone()).is_some() {
                 "\n"

@@ -1,6 +1,6 @@
 //! Decides which images of a container stay, and rebuilds it from those.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::io::Cursor;
 use std::num::NonZeroU32;
 
@@ -54,10 +54,12 @@ pub struct Edit {
     recompressed: Option<Bytes>,
 }
 
+/// Images that have to stay, by their members and container.
+pub type Witnesses = HashMap<(Vec<String>, usize), Vec<usize>>;
+
 pub struct Pruner<'a> {
     pub gpus: &'a [Gpu],
-    /// Members, container and image.
-    pub witnesses: HashSet<(Vec<String>, usize, usize)>,
+    pub witnesses: Witnesses,
 }
 
 impl Pruner<'_> {
@@ -73,10 +75,11 @@ impl Pruner<'_> {
             limits: *reader.limits(),
             recompressed: None,
         };
-        for (members, number, image) in &self.witnesses {
-            if (members, *number) == (&site.place.members, site.number) {
-                edit.witnesses += usize::from(!std::mem::replace(&mut edit.keep[*image], true));
-            }
+        let witnesses = self
+            .witnesses
+            .get(&(site.place.members.clone(), site.number));
+        for image in witnesses.into_iter().flatten() {
+            edit.witnesses += usize::from(!std::mem::replace(&mut edit.keep[*image], true));
         }
         if !edit.drops_any() {
             return Ok(edit);
@@ -110,13 +113,10 @@ impl Pruner<'_> {
         let candidates = Candidates::of(container);
         for gpu in self.gpus {
             // Which of the fitting images a link takes depends on its options.
-            match candidates.is_prelink {
-                true => candidates.usable(gpu).for_each(|image| keep[image] = true),
-                false => candidates
-                    .choose(gpu)
-                    .index()
-                    .into_iter()
-                    .for_each(|index| keep[candidates.image(index)] = true),
+            if candidates.is_prelink {
+                candidates.usable(gpu).for_each(|image| keep[image] = true);
+            } else if let Some(index) = candidates.choose(gpu).index() {
+                keep[candidates.image(index)] = true;
             }
         }
         keep
@@ -145,7 +145,7 @@ impl Edit {
     }
 
     fn bundle<'a>(&self, payload: impl Fn(&Image) -> &'a [u8]) -> Result<Plan<'a>> {
-        let entry = |image| Some((Image::clone(image).id?.to_string(), payload(image)));
+        let entry = |image: &Image| Some((image.id.as_ref()?.to_string(), payload(image)));
         let entries: Vec<_> = self.kept().filter_map(entry).collect();
         if let Packaging::Text(leader) = self.packaging {
             return Ok(text::write(&entries, leader)?);

@@ -2,24 +2,23 @@ mod container;
 mod file;
 mod report;
 
-use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use gpu_code_object::{Gpu, Vendor};
+use gpu_code_object::Gpu;
 use offload_bundle::Format;
 use offload_bundle::host::Object;
 
-use crate::cli::Status;
 use crate::coverage::{Assessor, Judgement, Verdict, label, parse_gpus};
 use crate::input::Bytes;
 use crate::message::{self, quoted};
 use crate::names::Names;
 use crate::output::{Batch, Mode, Output};
+use crate::status::Status;
 use crate::sys::file::{identity, size_on_disk};
 use crate::walk::{self, Container, Depth, Reader, Walk};
-use container::{Edit, Pruner};
+use container::{Edit, Pruner, Witnesses};
 use report::Report;
 
 /// Copy a file with only the device code that the named GPUs would load
@@ -108,7 +107,7 @@ impl Job<'_> {
 
         let pruner = Pruner {
             gpus: &self.gpus,
-            witnesses: self.witnesses(&before),
+            witnesses: witnesses(&before),
         };
         let mut edits: Vec<Edit> = Vec::new();
         let inspect = |container: &Container, reader: &mut Reader, emit: &mut dyn FnMut(_)| {
@@ -141,13 +140,8 @@ impl Job<'_> {
                 quoted(destination)
             )
         })?;
-        self.confirm(
-            &before,
-            &self.verdicts(
-                destination,
-                &Bytes::map(file, destination.display().to_string())?,
-            )?,
-        )?;
+        let copy = Bytes::map(file, destination.display().to_string())?;
+        self.confirm(&before, &self.verdicts(destination, &copy)?)?;
         report.written(destination, size_on_disk(&file.metadata()?));
         Ok(Some((report, Some(output))))
     }
@@ -217,22 +211,6 @@ impl Job<'_> {
         Ok(files)
     }
 
-    /// An empty fatbin is nothing unusual, so emptying all that a GPU cannot load would hide that
-    /// kernels are missing. One small image per file stays, and `check` goes on saying "partial".
-    fn witnesses(&self, files: &[Verdicts]) -> HashSet<(Vec<String>, usize, usize)> {
-        let mut witnesses = HashSet::new();
-        for file in files {
-            let judged = self.gpus.iter().zip(&file.judgements);
-            let partial = judged.filter(|(gpu, judgement)| {
-                gpu.vendor() == Vendor::Nvidia && judgement.verdict == Verdict::Partial
-            });
-            let images = partial.filter_map(|(_, judgement)| judgement.witness);
-            witnesses
-                .extend(images.map(|(container, image)| (file.members.clone(), container, image)));
-        }
-        witnesses
-    }
-
     /// A member that had nothing for the GPU may have no device code at all afterwards.
     fn confirm(&self, before: &[Verdicts], after: &[Verdicts]) -> Result<()> {
         for (index, gpu) in self.gpus.iter().enumerate() {
@@ -250,4 +228,23 @@ impl Job<'_> {
         }
         Ok(())
     }
+}
+
+/// An empty fatbin is nothing unusual, so emptying all that a GPU cannot load would hide that
+/// kernels are missing. One small image per file stays, and `check` goes on saying "partial".
+fn witnesses(files: &[Verdicts]) -> Witnesses {
+    let mut witnesses = Witnesses::new();
+    for file in files {
+        for (container, image) in file
+            .judgements
+            .iter()
+            .filter_map(|judgement| judgement.witness)
+        {
+            witnesses
+                .entry((file.members.clone(), container))
+                .or_default()
+                .push(image);
+        }
+    }
+    witnesses
 }

@@ -1,4 +1,4 @@
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -6,15 +6,17 @@ use gpu_code_object::Gpu;
 use offload_bundle::{Plan, Segment};
 
 use super::container::{Edit, Untouched};
-use crate::coverage::{assumption, label};
-use crate::message::{self, Printable, byte_size, counted, grouped};
+use crate::coverage::{assumption, label, target_list};
+use crate::message;
+use crate::printable::Printable;
 use crate::report::{Format, Out, Sheet, Value};
-use crate::walk::{Image, Kind, Outcome};
+use crate::walk::{Image, Outcome};
+use crate::wording::{byte_size, counted, grouped};
 
 const BLOCK: u64 = 4096;
 
 pub struct Report {
-    kept_targets: Vec<String>,
+    kept_targets: String,
     kept: u64,
     dropped: u64,
     emptied: usize,
@@ -31,15 +33,6 @@ impl Report {
         let is_device = |image: &&Image| !image.is_host();
         let pruned = || edits.iter().filter(|edit| edit.untouched.is_none());
         let kept = || pruned().flat_map(Edit::kept).filter(is_device);
-        let targets: BTreeSet<_> = kept()
-            .map(|image| {
-                (
-                    image.kind == Some(Kind::Ptx),
-                    &image.label,
-                    image.target_name(),
-                )
-            })
-            .collect();
         let mut untouched = BTreeMap::<_, (usize, u64)>::new();
         for (edit, reason) in edits
             .iter()
@@ -50,10 +43,7 @@ impl Report {
         }
         let on_disk = on_disk.unwrap_or(length);
         Report {
-            kept_targets: targets
-                .iter()
-                .map(|(is_ptx, _, name)| format!("{name}{}", if *is_ptx { " PTX" } else { "" }))
-                .collect(),
+            kept_targets: target_list(kept().map(|image| (image.target_name(), image.kind))),
             kept: kept().count() as u64,
             dropped: edits
                 .iter()
@@ -118,7 +108,7 @@ impl Report {
             writeln!(out, "Keeping for {}, assuming {assumed}.", label(gpu))?;
         }
         let targets = if self.kept > 0 {
-            format!(" ({})", Printable(self.kept_targets.join(", ")))
+            format!(" ({})", Printable(&self.kept_targets))
         } else {
             String::new()
         };

@@ -6,12 +6,14 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::measure::Amount;
+use super::advice::advice;
+use super::amount::Amount;
 use super::tally::{OVERHEAD, Summary, Tally};
 use crate::demangle::template;
-use crate::message::{Printable, grouped};
 use crate::names::Name;
 use crate::output::{Batch, Mode, Output};
+use crate::printable::Printable;
+use crate::wording::grouped;
 
 /// A page can show only so much. Below this share of the whole, siblings are joined into one box.
 const SMALLEST_SHARE: u64 = 100_000;
@@ -71,11 +73,11 @@ impl Encoder {
             .map(|(name, child)| self.encode(name.shown(), child))
             .collect();
         if !small.is_empty() {
-            let mut joined = Node::default();
-            small
-                .iter()
-                .for_each(|(_, child)| joined.amount += child.amount);
-            encoded.push(self.encode(&format!("[{} more]", grouped(small.len() as u64)), &joined));
+            let joined = Node {
+                amount: small.iter().map(|(_, child)| child.amount).sum(),
+                ..Node::default()
+            };
+            encoded.push(self.encode(&format!("[{} more]", grouped(small.len())), &joined));
         }
         json!([
             self.name(name),
@@ -124,8 +126,10 @@ pub fn write(path: &Path, inputs: &[PathBuf], tally: &Tally<'_>, summary: &Summa
     let mut names: Vec<_> = encoder.names.into_iter().collect();
     names.sort_by_key(|(_, index)| *index);
     let names: Vec<String> = names.into_iter().map(|(name, _)| name).collect();
+    let advice = advice(summary).into_iter();
+    let advice: Vec<_> = advice.map(|advice| (advice.saving, advice.text)).collect();
     // Without a `<`, no name can end the script element that the data stands in.
-    let data = json!({ "names": names, "tree": tree, "advice": summary.advice() })
+    let data = json!({ "names": names, "tree": tree, "advice": advice })
         .to_string()
         .replace('<', "\\u003c");
 

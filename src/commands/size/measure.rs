@@ -1,40 +1,15 @@
 //! Divides one container among its images, their kernels and their sections.
 
-use std::ops::{AddAssign, Sub};
 use std::sync::Arc;
 
 use anyhow::Result;
 use gpu_code_object::{CodeObject, Role};
 
+use super::amount::Amount;
 use super::{Args, By, waste};
 use crate::names::{Name, Names};
 use crate::shares::Shares;
 use crate::walk::{Container, Image, Kind, Packaging, Place, Reader};
-
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Amount {
-    pub stored: u64,
-    /// Decompressed.
-    pub size: u64,
-}
-
-impl AddAssign for Amount {
-    fn add_assign(&mut self, other: Amount) {
-        self.stored = self.stored.saturating_add(other.stored);
-        self.size = self.size.saturating_add(other.size);
-    }
-}
-
-impl Sub for Amount {
-    type Output = Amount;
-
-    fn sub(self, other: Amount) -> Amount {
-        Amount {
-            stored: self.stored.saturating_sub(other.stored),
-            size: self.size.saturating_sub(other.size),
-        }
-    }
-}
 
 /// A piece of an image.
 pub struct Part {
@@ -140,14 +115,13 @@ impl Meter<'_> {
                 .expect("nothing is parsed without a payload");
         }
 
-        let is_filtered = !self.args.walk.targets.is_empty() || self.args.name.is_some();
-        let overhead = if is_filtered {
+        let overhead = if self.args.is_filtered() {
             0
         } else {
             extent.saturating_sub(in_images)
         };
         Measured {
-            is_prelink: container.is_in_prelink_section(),
+            is_prelink: container.site.is_prelink,
             images,
             overhead: Amount {
                 stored: on_disk(overhead),
@@ -207,24 +181,18 @@ impl Meter<'_> {
             .collect();
         groups.sort_unstable_by_key(|(stem, ..)| *stem);
         for group in groups.chunk_by(|a, b| a.0 == b.0) {
-            let (stem, role, amount) = (
-                group[0].0,
-                group[0].1,
-                share(group.iter().map(|section| section.2).sum()),
-            );
+            let (stem, role, _) = group[0];
+            let amount = share(group.iter().map(|(.., size)| size).sum());
             if role == Role::Debug {
                 measured.debug += amount;
             }
-            match self.args.by {
-                By::Section => measured.sections.push(part(stem, amount, None)),
-                By::Category if kind == Kind::Ptx => {
-                    measured.sections.push(part("ptx", amount, None))
-                }
-                By::Category => measured
-                    .sections
-                    .push(part(&role.to_string(), amount, None)),
-                _ => {}
-            }
+            let name = match self.args.by {
+                By::Section => stem,
+                By::Category if kind == Kind::Ptx => "ptx",
+                By::Category => &role.to_string(),
+                _ => continue,
+            };
+            measured.sections.push(part(name, amount, None));
         }
 
         let (kernels, functions) = (object.kernels()?, object.functions()?);
@@ -266,11 +234,8 @@ impl Meter<'_> {
         image
             .symbols
             .retain(|part| part.code_size.is_some() && part.name.matches(regex));
-        (image.amount, image.debug) = Default::default();
-        image
-            .symbols
-            .iter()
-            .for_each(|part| image.amount += part.amount);
+        image.amount = image.symbols.iter().map(|part| part.amount).sum();
+        image.debug = Amount::default();
         image.sections = vec![Part {
             name: self.names.intern("[matching kernels]"),
             amount: image.amount,

@@ -1,3 +1,5 @@
+mod advice;
+mod amount;
 mod html;
 mod measure;
 mod report;
@@ -9,9 +11,9 @@ use std::path::PathBuf;
 use anyhow::Result;
 use regex::bytes::Regex;
 
-use crate::cli::Status;
 use crate::names::{Names, parse_pattern};
-use crate::walk::{self, Container, Depth, Event, Reader, Walk};
+use crate::status::Status;
+use crate::walk::{self, Container, Depth, Event, Reader};
 use measure::Meter;
 use tally::Tally;
 
@@ -29,9 +31,6 @@ Examples:
   obundle size --by template -t sm_90 torch.whl
   obundle size --html size.html /opt/rocm/lib")]
 pub struct Args {
-    /// Files, directories, or - for standard input
-    #[arg(value_name = "PATH", required = true)]
-    paths: Vec<PathBuf>,
     /// What a row stands for
     #[arg(long, value_enum, value_name = "WHAT", default_value_t = By::Target, ignore_case = true)]
     by: By,
@@ -51,7 +50,7 @@ pub struct Args {
     #[arg(short, long)]
     wide: bool,
     #[command(flatten)]
-    walk: walk::Options,
+    inputs: walk::Inputs,
     #[command(flatten)]
     report: crate::report::Options,
 }
@@ -72,6 +71,12 @@ enum By {
     File,
 }
 
+impl Args {
+    fn is_filtered(&self) -> bool {
+        self.inputs.selects_targets() || self.name.is_some()
+    }
+}
+
 pub fn run(args: &Args) -> Result<Status> {
     let names = Names::default();
     let meter = Meter {
@@ -79,7 +84,7 @@ pub fn run(args: &Args) -> Result<Status> {
         names: &names,
     };
     let mut tally = Tally::new(args, &names);
-    let outcome = Walk::new(&args.paths, &args.walk, Depth::Payloads)?.run(
+    let outcome = args.inputs.walk(Depth::Payloads)?.run(
         |container: &Container, reader: &mut Reader, emit: &mut dyn FnMut(_)| {
             emit(meter.measure(container, reader))
         },
@@ -99,7 +104,7 @@ pub fn run(args: &Args) -> Result<Status> {
         .filter(|top| *top > 0);
     let summary = tally.summarize(top);
     if let Some(path) = &args.html {
-        html::write(path, &args.paths, &tally, &summary)?;
+        html::write(path, &args.inputs.paths, &tally, &summary)?;
     }
     match format {
         Some(format) => report::print_sheet(&summary, args, format, &outcome)?,

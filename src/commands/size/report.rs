@@ -1,15 +1,16 @@
 use std::io::{self, Write};
 
-use super::measure::Amount;
+use super::advice::advice;
+use super::amount::Amount;
 use super::tally::Summary;
 use super::{Args, By};
-use crate::message::{Printable, byte_size, grouped};
+use crate::printable::Printable;
 use crate::report::Align::{Left, Right};
 use crate::report::{Format, HEADING, Out, Sheet, Table, Value, shortened};
 use crate::walk::Outcome;
+use crate::wording::{byte_size, grouped};
 
 const BAR_WIDTH: usize = 12;
-const MAX_REPEATS: usize = 3;
 
 pub fn print_sheet(
     summary: &Summary,
@@ -126,7 +127,7 @@ pub fn print_text(summary: &Summary, args: &Args, outcome: &Outcome) -> io::Resu
     ]);
     table.print(&mut out)?;
 
-    let advice = summary.advice();
+    let advice = advice(summary);
     if !advice.is_empty() {
         writeln!(
             out,
@@ -134,14 +135,9 @@ pub fn print_text(summary: &Summary, args: &Args, outcome: &Outcome) -> io::Resu
             out.screen.paint(HEADING, "Could be saved")
         )?;
     }
-    for (bytes, what) in &advice {
-        writeln!(out, "{:>9}  {what}", byte_size(*bytes))?;
-        for (name, repeats) in summary
-            .repeats
-            .iter()
-            .take(MAX_REPEATS)
-            .filter(|_| *bytes == summary.repeated().stored)
-        {
+    for advice in &advice {
+        writeln!(out, "{:>9}  {}", byte_size(advice.saving), advice.text)?;
+        for (name, repeats) in advice.examples {
             let line = format!(
                 "{:>20}  {}",
                 byte_size(repeats.amount.stored),

@@ -3,13 +3,14 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use super::measure::{Amount, Measured};
+use super::amount::Amount;
+use super::measure::Measured;
 use super::waste::{Repeats, Waste};
 use super::{Args, By};
 use crate::demangle::template;
-use crate::message::{counted, grouped};
 use crate::names::{Name, Names};
 use crate::walk::FileEnd;
+use crate::wording::grouped;
 
 pub const OVERHEAD: &str = "[container headers and padding]";
 
@@ -131,17 +132,13 @@ impl<'a> Tally<'a> {
         });
         if let Some(top) = top.filter(|top| rows.len() > *top) {
             let others = rows.split_off(top);
-            let mut joined = self.leftover(
-                &format!("[{} more]", grouped(others.len() as u64)),
-                Amount::default(),
-            );
-            others.iter().for_each(|row| joined.amount += row.amount);
-            rows.push(joined);
+            let name = format!("[{} more]", grouped(others.len()));
+            rows.push(self.leftover(&name, others.iter().map(|row| row.amount).sum()));
         }
 
         let mut accounted = self.device;
         accounted += self.overhead;
-        let is_filtered = !self.args.walk.targets.is_empty() || self.args.name.is_some();
+
         let stored = self.total.saturating_sub(accounted.stored);
         let size = if self.expanded == self.total {
             stored
@@ -149,7 +146,7 @@ impl<'a> Tally<'a> {
             self.expanded.saturating_sub(self.covered)
         };
         let rest = self.leftover(
-            if is_filtered {
+            if self.args.is_filtered() {
                 "[everything else]"
             } else {
                 "[not device code]"
@@ -209,30 +206,6 @@ impl<'a> Tally<'a> {
 
 impl Summary {
     pub fn repeated(&self) -> Amount {
-        self.repeats
-            .iter()
-            .fold(Amount::default(), |mut sum, (_, repeats)| {
-                sum += repeats.amount;
-                sum
-            })
-    }
-
-    /// Each kind of waste that comes to at least a hundredth of the device code, with its cure.
-    pub fn advice(&self) -> Vec<(u64, String)> {
-        let copies: u64 = self.repeats.iter().map(|(_, repeats)| repeats.copies).sum();
-        let repeated = format!(
-            "{} of {}, compiled into more than one unit; instantiate them in one",
-            counted(copies, "repeat"),
-            counted(self.repeats.len(), "kernel"),
-        );
-        let mut advice = vec![
-            (self.debug.stored, "debug information; build the device code without -g or -lineinfo".to_owned()),
-            (self.repeated().stored, repeated),
-            (self.prelink.stored, "pre-link code beside its linked result; only a further device link reads it".to_owned()),
-            (self.compressible, "by compression, going by a sample; use --offload-compress or -Xfatbin=-compress-all".to_owned()),
-        ];
-        advice.retain(|(bytes, _)| *bytes > self.device.stored / 100);
-        advice.sort_by_key(|(bytes, _)| Reverse(*bytes));
-        advice
+        self.repeats.iter().map(|(_, repeats)| repeats.amount).sum()
     }
 }

@@ -2,7 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::measure::{Amount, Measured};
+use super::amount::Amount;
+use super::measure::Measured;
 use crate::names::Name;
 use crate::walk::{Container, Image, Kind};
 

@@ -1,51 +1,18 @@
 //! Whatever befalls a run, each output is the old one or the whole new one, with nothing beside it.
-//!
-//! Nothing here depends on timing: a FIFO holds the program at the point of interest.
 
 use std::fs::{self, File};
 use std::io::Read;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::path::PathBuf;
-use std::sync::mpsc;
-use std::thread;
 
 use rustix::process::{Pid, Signal, geteuid, kill_process};
 
 use super::outputs::set_mode;
 use super::*;
-use crate::util::{PATIENCE, Running};
+use crate::util::Running;
+use crate::util::faults::{Before, make_fifo, unless_stuck};
 
 /// More than a pipe holds, and enough to be mapped.
 const LARGE: usize = 2 << 20;
-
-pub fn make_fifo(dir: &Dir, name: &str) -> PathBuf {
-    dir.command_of("mkfifo", name).run().succeeds_quietly();
-    dir.path(name)
-}
-
-/// Opening a FIFO waits for ever if the program fails before it opens the other end.
-pub fn unless_stuck<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    let (sender, receiver) = mpsc::channel();
-    thread::spawn(move || sender.send(work()).ok());
-    receiver
-        .recv_timeout(PATIENCE)
-        .expect("the program did not open the FIFO")
-}
-
-/// The state that a failed run must leave: `out` is old, and no name has come or gone.
-struct Before(Vec<String>);
-
-impl Before {
-    fn of(dir: &Dir) -> Before {
-        Before(dir.write("out", "old").names("."))
-    }
-
-    #[track_caller]
-    fn assert_unchanged(&self, dir: &Dir) {
-        assert_eq!(dir.names("."), self.0);
-        assert!(dir.read("out") == b"old", "the output has changed");
-    }
-}
 
 /// A write fails part of the way through, just as on a full disk.
 #[test]
@@ -103,18 +70,7 @@ fn stuck_mid_write(others: usize) -> (Dir, Before, Running, File) {
         format!("-unbundle -type=o -input=in -targets={HOST},{GFX906} -output=out -output=fifo");
     let more =
         (0..others).flat_map(|index| [format!("-targets={HOST}"), format!("-output={index}")]);
-    let mut run = dir.command(&line).args(more);
-    // SAFETY: `signal` is async-signal-safe. A test run in the background inherits ignored signals.
-    #[allow(unsafe_code)]
-    unsafe {
-        run.command.pre_exec(|| {
-            for signal in [libc::SIGINT, libc::SIGHUP] {
-                libc::signal(signal, libc::SIG_DFL);
-            }
-            Ok(())
-        });
-    }
-    let running = run.spawn();
+    let running = dir.command(&line).args(more).heeding_signals().spawn();
     let mut pipe = unless_stuck(move || File::open(fifo).unwrap());
     pipe.read_exact(&mut [0; 100]).unwrap();
     (dir, before, running, pipe)

@@ -3,8 +3,8 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{FileTypeExt, PermissionsExt, symlink};
 
-use super::faults::{make_fifo, unless_stuck};
 use super::*;
+use crate::util::faults::{make_fifo, unless_stuck};
 
 fn mode(dir: &Dir, name: &str) -> u32 {
     fs::metadata(dir.path(name)).unwrap().permissions().mode() & 0o7777

@@ -1,9 +1,9 @@
-//! Damaged and oversized inputs to the reading commands.
+//! Damaged inputs to the reading commands.
 
 use std::collections::HashMap;
 
 use super::*;
-use crate::util::craft::{Ccob, ZSTD, archive, bundle, with_field};
+use crate::util::craft::{archive, with_field};
 use crate::util::fixture_bytes;
 
 /// One fixture for each reader.
@@ -105,12 +105,124 @@ fn no_damage_crashes_a_command() {
     }
 }
 
-/// A text bundle may end after any entry and PTX after any kernel, and a PE file's padding is not read.
+/// What `unbundle` extracts from each file under `path`, and the files that it remarks on.
+fn extracted(dir: &Dir, path: &str) -> (HashMap<String, Vec<Vec<u8>>>, Vec<String>) {
+    let report = dir
+        .run(&format!("unbundle {path} -o {path}.out --json"))
+        .json();
+    let mut images: HashMap<String, Vec<Vec<u8>>> = HashMap::new();
+    for row in rows(&report["images"], "path kind file") {
+        if let [source, kind, file] = Vec::from_iter(row.split(' '))[..]
+            && kind != "host"
+        {
+            let contents = dir.read(format!("{path}.out/{file}"));
+            images
+                .entry(source.replace('\\', "/"))
+                .or_default()
+                .push(contents);
+        }
+    }
+    let remarked = [
+        rows(&report["errors"], "path"),
+        rows(&report["notes"], "path"),
+    ]
+    .concat();
+    (
+        images,
+        remarked
+            .iter()
+            .map(|path| path.replace('\\', "/"))
+            .collect(),
+    )
+}
+
+/// Without a checksum, a changed payload comes out as it is, and a changed signature hides what it
+/// began. Any other damage is reported or makes no difference to the device code.
+#[test]
+fn damage_to_plain_containers_is_reported_or_harmless() {
+    const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
+    // An ELF file's signature ends with its machine number.
+    const FILE_SIGNATURE: usize = 20;
+    let samples = [
+        "amd/k908.co",
+        "amd/gen.hipfb",
+        "amd/mixed.so",
+        "amd/w.obj",
+        "amd/rdc_new.o",
+        "amd/f.a",
+        "amd/bsd.a",
+        "nvidia/v11_sm_75.cubin",
+        "nvidia/clang.o",
+    ];
+    for sample in samples {
+        let (dir, data) = (Dir::new(), fixture_bytes(sample));
+        let variants = write_variants(&dir, &data);
+        let good = extracted(dir.write("good", &data), "good")
+            .0
+            .remove("good")
+            .unwrap();
+        let (mut images, remarked) = extracted(&dir, "bad");
+        let signatures = memchr::memmem::find_iter(&data, MAGIC).map(|at| at..at + MAGIC.len());
+        let signatures: Vec<_> = signatures
+            .chain(std::iter::once(0..FILE_SIGNATURE))
+            .collect();
+        for path in variants.iter().filter(|path| !remarked.contains(path)) {
+            let (variant, found) = (dir.read(path), images.remove(path).unwrap_or_default());
+            let changes = |a: &[u8], b: &[u8]| {
+                (a.len() == b.len()).then(|| a.iter().zip(b).filter(|(a, b)| a != b).count())
+            };
+            let is_found = |original: &Vec<u8>| {
+                found.iter().any(|image| {
+                    changes(image, original)
+                        .is_some_and(|count| Some(count) <= changes(&variant, &data))
+                })
+            };
+            let hides = signatures.iter().any(|range| {
+                variant
+                    .get(range.clone())
+                    .is_some_and(|bytes| *bytes != data[range.clone()])
+            });
+            assert!(
+                good.iter().all(is_found) || hides && found.is_empty(),
+                "{sample}: {path}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_damaged_file_is_pruned_to_a_readable_one_or_not_at_all() {
+    let samples = [
+        ("amd/mixed.so", "gfx908"),
+        ("amd/m.hipfb", "gfx908"),
+        ("amd/f.a", "gfx908"),
+        ("nvidia/group.fatbin", "sm_100"),
+    ];
+    for (sample, gpu) in samples {
+        let (dir, data) = (Dir::new(), fixture_bytes(sample));
+        dir.write("out/good", &data)
+            .run(&format!("prune out/good -k {gpu} -n"))
+            .succeeds();
+        for path in write_variants(&dir, &data) {
+            let copy = path.replace("bad", "out");
+            let run = dir.run(&format!("prune {path} -k {gpu} -o {copy}"));
+            match run.status.code() {
+                Some(0) => assert!(dir.has(&copy), "{run}"),
+                Some(1 | 2) => assert!(!dir.has(&copy) && run.stderr.contains(&path), "{run}"),
+                _ => panic!("{sample}: {run}"),
+            }
+        }
+        dir.run("list out").succeeds();
+    }
+}
+
+/// PTX may end after any kernel, and a PE file's padding is not read.
 #[test]
 fn every_truncation_is_reported() {
-    for sample in SAMPLES.into_iter().filter(|name| {
-        !name.ends_with(".hipi") && !name.ends_with(".ptx") && !name.ends_with(".dll")
-    }) {
+    for sample in SAMPLES
+        .into_iter()
+        .filter(|name| !name.ends_with(".ptx") && !name.ends_with(".dll"))
+    {
         let dir = Dir::new();
         let variants = write_variants(&dir, &fixture_bytes(sample));
         let reported = rows(
@@ -203,66 +315,4 @@ fn the_bundles_after_a_damaged_one_keep_their_numbers() {
     dir.write("lib.so", with_field(&library, count_at, 8, 1 << 60));
     let listed = dir.run("list --json lib.so -t gfx1100").exits(2).json();
     assert_eq!(rows(&listed["images"], "container"), ["1"]);
-}
-
-#[test]
-fn nesting_is_limited_and_the_limit_can_be_raised() {
-    let dir = Dir::new();
-    let inner = bundle(&[(GFX908, b"code")]);
-    type Wrap = fn(&[u8]) -> Vec<u8>;
-    let wrappers: [Wrap; 3] = [
-        |inner| zip(&[("z", inner)]),
-        |inner| archive(&[("a", inner)]),
-        |inner| bundle(&[(GFX906, inner)]),
-    ];
-    for wrap in wrappers {
-        dir.write("deep", (0..12).fold(inner.clone(), |inner, _| wrap(&inner)));
-        dir.run("list deep").exits(2).says("OBUNDLE_MAX_DEPTH");
-        dir.command("list deep")
-            .env("OBUNDLE_MAX_DEPTH", "12")
-            .run()
-            .succeeds()
-            .prints("gfx908");
-    }
-}
-
-#[cfg(unix)]
-#[test]
-fn declared_sizes_are_held_to_the_limit_within_a_gigabyte() {
-    let dir = Dir::new();
-    let huge = Ccob {
-        plain_size: 1 << 60,
-        ..Ccob::new(3, ZSTD, b"tiny")
-    };
-    let fatbin = fixture_bytes("nvidia/size.fatbin");
-    let plain_size_at = 16 + 0x38;
-    dir.write("bundle", huge.bytes())
-        .write("fatbin", with_field(&fatbin, plain_size_at, 8, 1 << 60));
-    dir.write("believable", with_field(&fatbin, plain_size_at, 8, 8 << 30));
-    for (file, cause) in [
-        ("bundle", "OBUNDLE_MAX_SIZE"),
-        ("fatbin", "OBUNDLE_MAX_SIZE"),
-        ("believable", "does not hold"),
-    ] {
-        dir.command_after("ulimit -v 1000000", &format!("kernels {file}"))
-            .run()
-            .exits(2)
-            .says(cause);
-    }
-    dir.write("pkg.whl", zip(&[("k.co", &fixture_bytes("amd/k908.co"))]));
-    dir.command("list pkg.whl")
-        .env("OBUNDLE_MAX_SIZE", "4K")
-        .run()
-        .exits(2)
-        .says("OBUNDLE_MAX_SIZE");
-}
-
-#[test]
-fn a_zip_member_may_not_outgrow_its_declared_size() {
-    let (dir, wheel) = (Dir::new(), zip(&[("k.co", &fixture_bytes("amd/k908.co"))]));
-    let size_at = memchr::memmem::rfind(&wheel, b"PK\x01\x02").unwrap() + 24;
-    dir.write("pkg.whl", with_field(&wheel, size_at, 4, 5000))
-        .run("list pkg.whl")
-        .exits(2)
-        .says("outgrows");
 }

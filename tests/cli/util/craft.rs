@@ -54,6 +54,20 @@ pub fn aligned_bundle(entries: &[(&str, &[u8])], alignment: usize) -> Vec<u8> {
     file
 }
 
+/// A binary bundle whose `count` entries all point at one payload.
+pub fn sharing_bundle(id: &str, count: usize, payload: &[u8]) -> Vec<u8> {
+    let fields = [32 + count * (24 + id.len()), payload.len(), id.len()];
+    let mut row = fields.map(|number| (number as u64).to_le_bytes()).concat();
+    row.extend(id.bytes());
+    [
+        MAGIC.as_bytes(),
+        &(count as u64).to_le_bytes(),
+        &row.repeat(count),
+        payload,
+    ]
+    .concat()
+}
+
 /// The IDs and payloads of a binary bundle.
 pub fn entries(file: &[u8]) -> Vec<(&str, &[u8])> {
     assert!(file.starts_with(MAGIC.as_bytes()), "not a binary bundle");

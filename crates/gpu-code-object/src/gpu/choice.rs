@@ -1,8 +1,7 @@
 //! Which image of a bundle or fatbin a GPU's runtime loads.
 //!
-//! The choice is made afresh for each container, so a library runs on a GPU only
-//! if all of its containers do. Where runtimes differ or the sources disagree,
-//! the answer is [`Choice::Uncertain`] and not a guess.
+//! The choice is made afresh for each container. Where runtimes differ or the
+//! sources disagree, the answer is [`Choice::Uncertain`] and not a guess.
 
 use std::cmp::Reverse;
 use std::fmt;
@@ -11,9 +10,6 @@ use super::Gpu;
 use crate::amdgpu::processor;
 use crate::target::{Kind, Suffix, sign};
 use crate::{Target, Vendor};
-
-/// How much of a plain bundle HIP shows to the function that searches its table.
-const TABLE_LIMIT: u64 = 4096;
 
 /// NVIDIA's systems on a chip. sm_101 became sm_110 in CUDA 13.
 const JETSON_SMS: [u32; 7] = [32, 53, 62, 72, 87, 101, 110];
@@ -75,8 +71,14 @@ pub enum Lookup {
     Fatbin,
 }
 
+impl Lookup {
+    /// How many bytes of a plain bundle HIP shows to the function that searches its table.
+    pub const MAX_PLAIN_TABLE: u64 = 4096;
+}
+
 /// What a runtime does with a container. Indices are into the candidates.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Choice {
     /// It loads this machine code.
     Native(usize),
@@ -181,7 +183,8 @@ impl fmt::Display for Mismatch {
             Cause::NeedsLinking => f.write_str("must be linked before it can be loaded"),
             Cause::UnusualId => f.write_str("has an entry ID that HIP does not look for"),
             Cause::PastTableLimit => {
-                write!(f, "is listed past the {TABLE_LIMIT} bytes that HIP reads")
+                let limit = Lookup::MAX_PLAIN_TABLE;
+                write!(f, "is listed past the {limit} bytes that HIP reads")
             }
             Cause::Empty => f.write_str("is empty"),
         }
@@ -239,6 +242,14 @@ impl Gpu {
         fallback
     }
 
+    /// Whether a library needs an image for this GPU in each of its containers.
+    ///
+    /// HIP does. NVIDIA's libraries have a container per architecture for one kernel,
+    /// and others with no kernel at all, so there it is the kernels that count.
+    pub fn needs_every_container(&self) -> bool {
+        self.vendor() == Vendor::Amd
+    }
+
     /// Why this GPU cannot use an image, or `None` if it can or might.
     pub fn mismatch(&self, candidate: &Candidate, lookup: Lookup) -> Option<Mismatch> {
         let cause = self.fit(candidate, lookup).err();
@@ -267,7 +278,7 @@ impl Gpu {
             Err(Cause::NeedsLinking)
         } else if is_searched_in_place && candidate.has_unusual_id && fit.0 != Step::Jit {
             Err(Cause::UnusualId)
-        } else if is_searched_in_place && candidate.table_end > TABLE_LIMIT {
+        } else if is_searched_in_place && candidate.table_end > Lookup::MAX_PLAIN_TABLE {
             Err(Cause::PastTableLimit)
         } else {
             Ok(fit)

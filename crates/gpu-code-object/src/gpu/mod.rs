@@ -245,6 +245,7 @@ impl fmt::Display for Gpu {
 pub enum ParseGpuError {
     /// No processor or product has this name.
     #[error("unknown GPU {name:?}; nearest known: {}", .nearest.join(", "))]
+    #[non_exhaustive]
     Unknown {
         /// The name as it was given.
         name: String,
@@ -256,6 +257,7 @@ pub enum ParseGpuError {
     #[error(
         "bad features in {text:?}: give each of sramecc and xnack at most once, as in gfx908:sramecc+:xnack-"
     )]
+    #[non_exhaustive]
     BadFeatures {
         /// The text as it was given.
         text: String,
@@ -263,6 +265,7 @@ pub enum ParseGpuError {
 
     /// A feature was stated that the processor does not have.
     #[error("{processor} has no {feature} setting")]
+    #[non_exhaustive]
     NoSuchFeature {
         /// The processor.
         processor: String,

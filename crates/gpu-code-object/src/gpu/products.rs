@@ -1,5 +1,7 @@
 //! GPUs by the names that they are sold under.
 
+use std::sync::LazyLock;
+
 /// Each processor with its products. Variants that share a processor, such as
 /// the "Ti" or the "80GB", need no row.
 #[rustfmt::skip]
@@ -94,18 +96,23 @@ pub(super) fn key(name: &str) -> String {
         .filter(|word| !is_memory_size(word) && *word != "tm")
         .collect();
     for brand in BRANDS {
-        key = key.replace(brand, "");
+        if key.contains(brand) {
+            key = key.replace(brand, "");
+        }
     }
     key
 }
 
 /// The product that `name` stands for, with its processor.
 pub(super) fn find(name: &str) -> Option<(&'static str, &'static str)> {
+    static KEYS: LazyLock<Vec<String>> =
+        LazyLock::new(|| all().map(|(product, _)| key(product)).collect());
     // Drivers give some boards two names: `MI250X/MI250`.
     let wanted = key(name.split('/').next()?);
     SERIES.iter().find_map(|series| {
         let wanted = format!("{series}{wanted}");
-        all().find(|(product, _)| wanted.strip_prefix(&key(product)).is_some_and(is_variant))
+        let fits = |key: &String| wanted.strip_prefix(key).is_some_and(is_variant);
+        all().nth(KEYS.iter().position(fits)?)
     })
 }
 
@@ -133,32 +140,35 @@ pub(super) fn nearest(wanted: &str, names: impl Iterator<Item = String>) -> Vec<
 /// Insertions, deletions, changes and swaps of neighbours each count one.
 fn edit_distance(a: &str, b: &str) -> usize {
     let (a, b) = (&a.as_bytes()[..a.len().min(64)], b.as_bytes());
-    let mut table = vec![vec![0; b.len() + 1]; a.len() + 1];
-    for i in 0..=a.len() {
-        for j in 0..=b.len() {
-            table[i][j] = if i == 0 || j == 0 {
-                i + j
-            } else if i > 1
-                && j > 1
-                && a[i - 1] != b[j - 1]
-                && [a[i - 2], a[i - 1]] == [b[j - 1], b[j - 2]]
-            {
-                table[i - 2][j - 2]
-                    .min(table[i - 1][j])
-                    .min(table[i][j - 1])
-                    + 1
-            } else {
-                let change = table[i - 1][j - 1] + usize::from(a[i - 1] != b[j - 1]);
-                change.min(table[i - 1][j] + 1).min(table[i][j - 1] + 1)
-            };
+    // The distances from three successive prefixes of `a` to each prefix of `b`.
+    let mut row: Vec<usize> = (0..=b.len()).collect();
+    let (mut last, mut before_last) = (row.clone(), row.clone());
+    for i in 0..a.len() {
+        (before_last, last, row) = (last, row, before_last);
+        row[0] = i + 1;
+        for j in 0..b.len() {
+            let change = last[j] + usize::from(a[i] != b[j]);
+            row[j + 1] = change.min(last[j + 1] + 1).min(row[j] + 1);
+            if i > 0 && j > 0 && [a[i - 1], a[i]] == [b[j], b[j - 1]] {
+                row[j + 1] = row[j + 1].min(before_last[j - 1] + 1);
+            }
         }
     }
-    table[a.len()][b.len()]
+    row[b.len()]
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn each_kind_of_slip_counts_one() {
+        for slip in ["mi10", "mi1000", "mi200", "im100", "mi010"] {
+            assert_eq!(edit_distance(slip, "mi100"), 1, "{slip}");
+        }
+        assert_eq!(edit_distance("", "mi100"), 5);
+        assert_eq!(edit_distance("kitten", "sitting"), 3);
+    }
 
     #[test]
     fn no_product_shadows_another() {

@@ -207,8 +207,9 @@ impl<'data> Entry<'data> {
             let plain = &payload[member.range.clone()];
             let mut stream = Vec::with_capacity(zstd_safe::compress_bound(plain.len()));
             let size = zstd_safe::compress(&mut stream, plain, 12).map_err(Error::zstd)?;
-            let size =
-                u32::try_from(size).map_err(|_| Error::TooLarge(size as u64, u32::MAX.into()))?;
+            let size = u32::try_from(size).map_err(|_| {
+                Error::Unsupported("a fatbin entry holds at most 4 GiB of compressed data".into())
+            })?;
             stream.resize(stream.len().next_multiple_of(8), 0);
 
             let mut header = member.header.to_vec();

@@ -11,6 +11,8 @@ use std::ops::Range;
 
 use crate::{Entry, EntryId, Error, MAGIC, Plan, Result};
 
+const RELOCATABLE_FATBINS: &str = "__nv_relfatbin";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
     Elf,
@@ -55,6 +57,28 @@ impl Section<'_> {
     /// Whether the section is an entry of a bundle.
     pub fn is_entry(&self) -> bool {
         self.name.starts_with(MAGIC.as_bytes())
+    }
+
+    /// Whether the section is meant for bundles, fatbins or offload binaries, which then follow
+    /// one another with only zeros between them.
+    pub fn holds_containers(&self) -> bool {
+        let names = [
+            ".hip_fatbin",
+            ".nv_fatbin",
+            RELOCATABLE_FATBINS,
+            ".llvm.offloading",
+        ];
+        names.into_iter().any(|name| self.is_named(name))
+    }
+
+    /// Whether only a device link reads the section, and no runtime.
+    pub fn is_prelink(&self) -> bool {
+        self.is_entry() || self.is_named(RELOCATABLE_FATBINS)
+    }
+
+    /// PE cuts names to eight bytes.
+    fn is_named(&self, name: &str) -> bool {
+        self.name == name.as_bytes() || self.name == &name.as_bytes()[..8]
     }
 }
 
@@ -140,9 +164,9 @@ impl<'data> Object<'data> {
     ///
     /// By convention the host's payload is a single zero byte.
     pub fn with_entries(&self, entries: &[(impl AsRef<str>, &'data [u8])]) -> Result<Plan<'data>> {
-        let named =
-            |(id, payload): &(_, _)| (format!("{MAGIC}{}", AsRef::<str>::as_ref(id)), *payload);
-        let added: Vec<_> = entries.iter().map(named).collect();
+        let added: Vec<_> = (entries.iter())
+            .map(|(id, payload)| (section_name(id.as_ref()), *payload))
+            .collect();
         self.edit(&vec![false; self.sections.len()], &added)
     }
 
@@ -169,6 +193,11 @@ impl<'data> Object<'data> {
             )),
         }
     }
+}
+
+/// The name of the section that holds the entry with this ID.
+pub fn section_name(id: &str) -> String {
+    format!("{MAGIC}{id}")
 }
 
 /// Finds section names in a string table, in time that stays in proportion to the file.

@@ -121,11 +121,15 @@ fn limits_apply_to_images_and_declared_sizes() {
     (few.max_entries, small.max_size) = (3, 5000);
     assert!(matches!(
         Fatbin::parse(&file, &few),
-        Err(Error::TooManyEntries(4, 3))
+        Err(Error::TooManyEntries {
+            count: 4,
+            limit: 3,
+            ..
+        })
     ));
     assert!(matches!(
         Fatbin::parse(&file, &small),
-        Err(Error::TooLarge(_, 5000))
+        Err(Error::TooLarge { limit: 5000, .. })
     ));
 }
 

@@ -146,3 +146,25 @@ fn the_table_of_names_cannot_be_an_entry() {
     let error = Object::parse(&fat).unwrap_err().to_string();
     assert!(error.contains("named as a bundle entry"), "{error}");
 }
+
+#[test]
+fn the_sections_for_containers_are_known_by_name() {
+    for (file, name, is_prelink) in [
+        ("amd/two.so", ".hip_fatbin", false),
+        ("amd/w.dll", ".hip_fat", false),
+        ("amd/rdc_new.o", ".llvm.offloading", false),
+        ("nvidia/partial.so", ".nv_fatbin", false),
+        ("nvidia/rdc.o", "__nv_relfatbin", true),
+    ] {
+        let data = fixture(file);
+        let object = Object::parse(&data).unwrap();
+        let found = object
+            .sections()
+            .iter()
+            .filter(|section| section.holds_containers());
+        let found: Vec<_> = found
+            .map(|section| (section.name, section.is_prelink()))
+            .collect();
+        assert_eq!(found, [(name.as_bytes(), is_prelink)], "{file}");
+    }
+}

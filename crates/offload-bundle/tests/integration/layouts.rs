@@ -101,3 +101,13 @@ fn llvms_hash_is_ours() {
         bundle.decoder().unwrap().checking_hash().finish().unwrap();
     }
 }
+
+#[test]
+fn the_first_whole_signature_is_found() {
+    assert_eq!(
+        Format::find(b"__CLANG_x CCO \x10\xff\x10\xad CCOB"),
+        Some(14)
+    );
+    assert_eq!(Format::find(b"x__CLANG_OFFLOAD_BUNDLE__"), Some(1));
+    assert_eq!(Format::find(b"x__CLANG_OFFLOAD_BUNDLE_"), None);
+}

@@ -1,16 +1,20 @@
 //! Input bytes, whether they come from a file, a pipe or a decompressor.
 
+mod spool;
+mod stream;
+
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io;
 use std::ops::{Deref, Range};
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::Result;
 use offload_bundle::archive::Member;
-use offload_bundle::compressed::Decoder;
 
-use crate::message::Printable;
+pub use spool::Spool;
+pub use stream::Stream;
+
+use crate::printable::Printable;
 use crate::sys::mapping::{self, Mapping};
 
 /// Reading a file this small costs less than mapping it.
@@ -110,96 +114,6 @@ pub fn same_bytes(a: &[u8], b: &[u8]) -> bool {
         same
     };
     a.len() == b.len() && a.chunks(CHUNK_LEN).zip(b.chunks(CHUNK_LEN)).all(same)
-}
-
-/// Collects bytes in memory and, once there are many, in an unnamed temporary file.
-#[derive(Default)]
-pub struct Spool {
-    memory: Vec<u8>,
-    file: Option<File>,
-    len: usize,
-}
-
-impl Spool {
-    const MAX_MEMORY: usize = 16 << 20;
-
-    pub fn drain(mut reader: impl Read) -> io::Result<Bytes> {
-        let mut spool = Spool::default();
-        io::copy(&mut reader, &mut spool)?;
-        spool.finish()
-    }
-
-    /// Appends the next `size` bytes of a compressed bundle, and returns where they now are.
-    pub fn decode(&mut self, decoder: &mut Decoder<'_>, size: u64) -> Result<Range<usize>> {
-        let start = self.len;
-        let mut buffer = vec![0; size.min(CHUNK_LEN as u64) as usize];
-        for done in (0..size).step_by(CHUNK_LEN) {
-            let chunk = &mut buffer[..(size - done).min(CHUNK_LEN as u64) as usize];
-            fill(decoder, chunk)?;
-            self.write_all(chunk)?;
-        }
-        Ok(start..self.len)
-    }
-
-    pub fn finish(self) -> io::Result<Bytes> {
-        match self.file {
-            Some(file) => Bytes::map(&file, "a temporary file".into()),
-            None => Ok(self.memory.into()),
-        }
-    }
-
-    fn spill(&mut self, bytes: &[u8]) -> io::Result<()> {
-        let file = match &mut self.file {
-            Some(file) => file,
-            none => {
-                crate::sys::signals::install();
-                none.insert(tempfile::tempfile()?)
-            }
-        };
-        file.write_all(&std::mem::take(&mut self.memory))?;
-        file.write_all(bytes)
-    }
-}
-
-impl Write for Spool {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.len += bytes.len();
-        if self.len <= Self::MAX_MEMORY {
-            self.memory.extend(bytes);
-        } else if let Err(error) = self.spill(bytes) {
-            let directory = std::env::temp_dir();
-            let message = format!(
-                "cannot use a temporary file in '{}': {error}",
-                directory.display()
-            );
-            return Err(io::Error::other(message));
-        }
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-/// [`Decoder::fill`], without leaving the compressed stream resident.
-pub fn fill(decoder: &mut Decoder<'_>, buffer: &mut [u8]) -> offload_bundle::Result<()> {
-    for chunk in buffer.chunks_mut(4 * CHUNK_LEN) {
-        let before = decoder.consumed().len();
-        decoder.fill(chunk)?;
-        mapping::done_with(&decoder.consumed()[before..]);
-    }
-    Ok(())
-}
-
-/// [`Decoder::skip_to`], without leaving the compressed stream resident.
-pub fn skip_to(decoder: &mut Decoder<'_>, position: u64) -> offload_bundle::Result<()> {
-    while decoder.position() < position {
-        let before = decoder.consumed().len();
-        decoder.skip_to(position.min(decoder.position() + (4 << 20)))?;
-        mapping::done_with(&decoder.consumed()[before..]);
-    }
-    Ok(())
 }
 
 /// The contents of a member of the archive at `path`. A thin archive's are files beside it.

@@ -1,4 +1,5 @@
-use std::collections::{HashMap, HashSet};
+mod file_names;
+
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -9,14 +10,14 @@ use gpu_code_object::CodeObject;
 use offload_bundle::Plan;
 use offload_bundle::host::Object;
 
-use crate::cli::Status;
-use crate::message::{self, Printable, byte_size, counted, quoted};
+use self::file_names::FileNames;
+use crate::message::{self, quoted};
 use crate::output::{Batch, Mode, Output};
+use crate::printable::Printable;
 use crate::report::{self, LOCATION, Out, Sheet, Value, location_values};
+use crate::status::Status;
 use crate::walk::{self, Container, Depth, Image, Kind, Location, Packaging, Reader, Walk};
-
-/// Leaves room for the rest of a name within the 255 bytes that file systems allow.
-const MAX_PART_LEN: usize = 80;
+use crate::wording::{byte_size, counted};
 
 /// Write each image to a file of its own, decompressed
 #[derive(clap::Args)]
@@ -30,9 +31,6 @@ Examples:
   obundle unbundle app.hipfb -t gfx90a:xnack- -o - | llvm-objdump -d -"
 )]
 pub struct Args {
-    /// Files, directories, or - for standard input
-    #[arg(value_name = "PATH", required = true)]
-    paths: Vec<PathBuf>,
     /// The directory to write to, created if need be; - sends a single image to standard output
     #[arg(short, long, value_name = "DIR")]
     output: PathBuf,
@@ -40,7 +38,7 @@ pub struct Args {
     #[arg(long)]
     no_verify: bool,
     #[command(flatten)]
-    walk: walk::Options,
+    inputs: walk::Inputs,
     #[command(flatten)]
     report: report::Options,
 }
@@ -58,7 +56,7 @@ pub fn run(args: &Args) -> Result<Status> {
     } else {
         Depth::Hashes
     };
-    let walk = Walk::new(&args.paths, &args.walk, depth)?;
+    let walk = args.inputs.walk(depth)?;
     match args.output == Path::new("-") {
         true => to_stdout(&walk, args),
         false => to_directory(&walk.skipping(args.output.clone()), args),
@@ -116,7 +114,7 @@ fn to_stdout(walk: &Walk<'_>, args: &Args) -> Result<Status> {
     );
     let is_wanted = |image: &Image| {
         image.may_be(|kind| kind != Kind::Nested)
-            && !(image.is_host() && args.walk.targets.is_empty())
+            && (!image.is_host() || args.inputs.selects_targets())
     };
     let selected = AtomicUsize::new(0);
     let inspect = |container: &Container, reader: &mut Reader, emit: &mut dyn FnMut(_)| {
@@ -199,73 +197,4 @@ fn to_directory(walk: &Walk<'_>, args: &Args) -> Result<Status> {
         out.finish(&outcome)?;
     }
     Ok(outcome.status())
-}
-
-/// Names that are valid, and distinct, on any file system.
-#[derive(Default)]
-struct FileNames {
-    /// In lower case, since many file systems ignore case.
-    taken: HashSet<String>,
-    repeats: HashMap<String, usize>,
-}
-
-impl FileNames {
-    fn next(&mut self, image: &Extracted) -> String {
-        let target = image
-            .target
-            .as_deref()
-            .unwrap_or(if image.kind == Kind::Host {
-                "host"
-            } else {
-                "unknown"
-            });
-        let mut file = portable(&image.location.place.file_name());
-        if file.is_empty() || file.starts_with(['.', '-']) || is_windows_device(&file) {
-            file.insert(0, '_');
-        }
-        let stem = format!(
-            "{file}.{}.{}",
-            image.location.container.unwrap_or_default(),
-            portable(target)
-        );
-        let extension = match image.kind {
-            Kind::Amdgpu => "co",
-            Kind::Cubin => "cubin",
-            Kind::Ptx => "ptx",
-            Kind::Bitcode => "bc",
-            Kind::Spirv => "spv",
-            Kind::LtoIr => "ltoir",
-            Kind::Host | Kind::Nested | Kind::Other => "bin",
-        };
-        let mut name = format!("{stem}.{extension}");
-        let key = name.to_lowercase();
-        while !self.taken.insert(name.to_lowercase()) {
-            let repeat = self.repeats.entry(key.clone()).or_insert(1);
-            *repeat += 1;
-            name = format!("{stem}.{repeat}.{extension}");
-        }
-        name
-    }
-}
-
-fn portable(text: &str) -> String {
-    let keep = |c: char| {
-        if c.is_ascii_alphanumeric() || "._+-".contains(c) {
-            c
-        } else {
-            '_'
-        }
-    };
-    text.chars()
-        .take(MAX_PART_LEN)
-        .map(keep)
-        .collect::<String>()
-        .replace("..", "__")
-}
-
-fn is_windows_device(name: &str) -> bool {
-    let stem = name.split('.').next().unwrap_or_default().to_lowercase();
-    let is_port = stem.len() == 4 && (stem.starts_with("com") || stem.starts_with("lpt"));
-    ["con", "prn", "aux", "nul"].contains(&stem.as_str())
-        || is_port && stem.ends_with(|c: char| c.is_ascii_digit())
 }

@@ -1,0 +1,26 @@
+//! A number of bytes, both as stored and decompressed.
+
+use std::iter::Sum;
+use std::ops::AddAssign;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Amount {
+    pub stored: u64,
+    /// Decompressed.
+    pub size: u64,
+}
+
+impl AddAssign for Amount {
+    fn add_assign(&mut self, other: Amount) {
+        self.stored = self.stored.saturating_add(other.stored);
+        self.size = self.size.saturating_add(other.size);
+    }
+}
+
+impl Sum for Amount {
+    fn sum<I: Iterator<Item = Amount>>(amounts: I) -> Amount {
+        let mut sum = Amount::default();
+        amounts.for_each(|amount| sum += amount);
+        sum
+    }
+}

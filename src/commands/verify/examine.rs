@@ -1,0 +1,190 @@
+//! What can be wrong with a container that reads without error.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+use gpu_code_object::{CodeObject, Lookup};
+use offload_bundle::{EntryId, binary, find_conflict};
+use xxhash_rust::xxh3::xxh3_128;
+
+use self::Severity::{Error, Warning};
+use crate::coverage::Candidates;
+use crate::hip_id;
+use crate::walk::{Container, Image, Kind, Location, Packaging, Problem, Reader};
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Severity {
+    Error,
+    Warning,
+}
+
+impl Severity {
+    pub fn name(self) -> &'static str {
+        match self {
+            Error => "error",
+            Warning => "warning",
+        }
+    }
+}
+
+pub struct Finding {
+    pub location: Location,
+    pub severity: Severity,
+    pub code: &'static str,
+    pub message: String,
+}
+
+impl Finding {
+    /// `None` if the file itself may be sound.
+    pub fn of_damage(problem: Problem) -> Option<Finding> {
+        Some(Finding {
+            location: problem.location,
+            severity: Error,
+            code: problem.damage?,
+            message: problem.message,
+        })
+    }
+}
+
+/// Emits the number of device images, and what is wrong with them beyond what reading reports.
+pub fn examine(
+    container: &Container,
+    reader: &mut Reader,
+    emit: &mut dyn FnMut((usize, Vec<Finding>)),
+) {
+    let mut exam = Exam {
+        container,
+        findings: Vec::new(),
+    };
+    exam.table();
+    exam.entries();
+    exam.payloads(reader);
+    let devices = container.selected().filter(|image| !image.is_host());
+    emit((devices.count(), exam.findings));
+}
+
+struct Exam<'a> {
+    container: &'a Container,
+    findings: Vec<Finding>,
+}
+
+impl Exam<'_> {
+    fn add(
+        &mut self,
+        image: Option<&Image>,
+        severity: Severity,
+        code: &'static str,
+        message: String,
+    ) {
+        let location = match image {
+            Some(image) => self.container.location(image),
+            None => (&self.container.site).into(),
+        };
+        self.findings.push(Finding {
+            location,
+            severity,
+            code,
+            message,
+        });
+    }
+
+    fn table(&mut self) {
+        let container = self.container;
+        if container.header.is_some_and(|header| header.version >= 3) {
+            let message = "ROCm 6 and LLVM 19 cannot read a version 3 header; \
+                           build with COMPRESSED_BUNDLE_FORMAT_VERSION=2";
+            self.add(None, Warning, "header-too-new", message.into());
+        }
+        let size = binary::table_size(container.ids().map(EntryId::as_str));
+        let limit = Lookup::MAX_PLAIN_TABLE;
+        if container.packaging == Packaging::Binary && container.header.is_none() && size > limit {
+            let message = format!(
+                "the table has {size} bytes, and HIP reads only {limit}; compress the bundle or split it"
+            );
+            self.add(None, Warning, "table-too-long", message);
+        }
+        if let Some((first, other)) = find_conflict(container.ids()) {
+            let (first, other) = (first.target_id(), other.target_id());
+            let message = format!(
+                "{first} and {other} overlap, so the order of the table decides which one is loaded"
+            );
+            self.add(None, Warning, "conflicting-targets", message);
+        }
+    }
+
+    fn entries(&mut self) {
+        let container = self.container;
+        for index in Candidates::of(container).with_unusual_id() {
+            let image = &container.images[index];
+            if let Some(id) = image.id.as_ref().filter(|id| id.is_hip()) {
+                let usual = hip_id::usual_spelling(id);
+                let message =
+                    format!("HIP does not find '{id}' in a plain bundle; it must read {usual}");
+                self.add(Some(image), Warning, "unusual-id", message);
+            }
+        }
+        for image in container.selected().filter(|image| !image.is_host()) {
+            if let Some(id) = image
+                .id
+                .as_ref()
+                .filter(|id| hip_id::has_lost_processor(id))
+            {
+                let message = format!(
+                    "the ID '{id}' names no processor, so no GPU will match it; \
+                     LLVM 22 writes that for an ID that it does not understand"
+                );
+                self.add(Some(image), Error, "lost-processor", message);
+            }
+            if image.size == 0 && container.packaging == Packaging::Binary {
+                let message = format!("the {} entry is empty", image.target_name());
+                self.add(Some(image), Warning, "empty-entry", message);
+            }
+        }
+    }
+
+    fn payloads(&mut self, reader: &mut Reader) {
+        let container = self.container;
+        // NVIDIA's tools put several units for one architecture in one fatbin, so only IDs can repeat.
+        let repeats: Vec<(&Image, usize)> = (container.selected())
+            .filter(|image| image.id.is_some())
+            .filter_map(|image| Some((image, image.duplicate_of?)))
+            .collect();
+        let mut hashes = HashMap::new();
+        let is_wanted = |image: &Image| image.is_selected;
+        reader.read(container, is_wanted, |image, kind, payload| {
+            if !repeats.is_empty() {
+                hashes.insert(image.index, xxh3_128(payload));
+            }
+            self.payload(image, kind, payload)
+        });
+        for (image, first) in repeats {
+            let both = hashes.get(&first).zip(hashes.get(&image.index));
+            if both.is_some_and(|(first, repeat)| first != repeat) {
+                let message = format!(
+                    "{} is also image {first}, with other contents; \
+                     HIP loads the first from a plain bundle and the last from a compressed one",
+                    image.target_name()
+                );
+                self.add(Some(image), Warning, "duplicates-differ", message);
+            }
+        }
+    }
+
+    fn payload(&mut self, image: &Image, kind: Kind, payload: &[u8]) -> Result<()> {
+        let label = image.target_name();
+        if kind.is_code_object() {
+            let object = CodeObject::parse(payload)?;
+            if image.is_mislabelled(&object) {
+                let message = format!("labelled {label}, but its code is for {}", object.target());
+                self.add(Some(image), Error, "target-mismatch", message);
+            }
+            return Ok(object.validate()?);
+        }
+        let is_for_gpu = image.label.is_some() && self.container.packaging == Packaging::Binary;
+        if kind == Kind::Other && image.size > 0 && is_for_gpu {
+            let message = format!("the {label} entry is no code object, bitcode or SPIR-V");
+            self.add(Some(image), Warning, "unknown-payload", message);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,119 @@
+mod examine;
+
+use std::io::{self, Write};
+
+use anyhow::Result;
+
+use self::examine::{Finding, Severity, examine};
+use crate::printable::Printable;
+use crate::report::{self, BAD, DOUBTFUL, GOOD, LOCATION, Out, Sheet, location_values};
+use crate::status::Status;
+use crate::walk::{self, Depth, Event, Outcome};
+use crate::wording::{and_more, counted};
+
+/// Findings with one code beyond this many are only counted, unless `--long` is given.
+const MAX_PER_CODE: usize = 3;
+
+/// Look for damage, and for what a runtime will not load
+#[derive(clap::Args)]
+#[command(after_help = "\
+Damage is an error and exits 1. A trap, such as a header too new for ROCm 6, is a warning.
+
+Examples:
+  obundle verify dist/*.whl
+  obundle verify --strict app.hipfb")]
+pub struct Args {
+    /// Exit with status 1 on warnings too
+    #[arg(long)]
+    strict: bool,
+    /// Show every finding
+    #[arg(short, long)]
+    long: bool,
+    #[command(flatten)]
+    inputs: walk::Inputs,
+    #[command(flatten)]
+    report: report::Options,
+}
+
+pub fn run(args: &Args) -> Result<Status> {
+    let (mut findings, mut images) = (Vec::new(), 0);
+    let outcome = args.inputs.walk(Depth::Everything)?.run(examine, |event| {
+        match event {
+            Event::Item((count, found)) => {
+                images += count;
+                findings.extend(found);
+            }
+            Event::Problem(problem) => findings.extend(Finding::of_damage(problem)),
+            Event::FileEnd(_) => {}
+        }
+        Ok(())
+    })?;
+
+    if let Some(format) = args.report.format() {
+        let mut sheet = Sheet::new(format)?;
+        sheet.begin(
+            "findings",
+            LOCATION.into_iter().chain(["severity", "code", "message"]),
+        )?;
+        for finding in &findings {
+            let values = [finding.severity.name(), finding.code, &finding.message].map(Into::into);
+            sheet.row(location_values(&finding.location).into_iter().chain(values))?;
+        }
+        sheet.finish(&outcome)?;
+    } else {
+        print_text(&mut findings, images, args.long, &outcome)?;
+    }
+    let fails = findings
+        .iter()
+        .any(|finding| args.strict || finding.severity == Severity::Error);
+    Ok(outcome.status().with_finding(fails))
+}
+
+fn print_text(
+    findings: &mut [Finding],
+    images: usize,
+    long: bool,
+    outcome: &Outcome,
+) -> io::Result<()> {
+    let mut out = Out::new();
+    findings.sort_by_key(|finding| (finding.severity, finding.code));
+    for alike in findings.chunk_by(|a, b| a.code == b.code) {
+        let shown = if long {
+            alike.len()
+        } else {
+            alike.len().min(MAX_PER_CODE)
+        };
+        for finding in &alike[..shown] {
+            let style = match finding.severity {
+                Severity::Error => BAD,
+                Severity::Warning => DOUBTFUL,
+            };
+            let label = out.screen.paint(style, finding.severity.name());
+            let (location, message) = (Printable(&finding.location), Printable(&finding.message));
+            writeln!(out, "{label}: {location}: {message} [{}]", finding.code)?;
+        }
+        if shown < alike.len() {
+            writeln!(out, "  {}", and_more(alike.len() - shown))?;
+        }
+    }
+    let errors = findings
+        .iter()
+        .filter(|finding| finding.severity == Severity::Error)
+        .count();
+    let verdict = match (errors, outcome.errors.len()) {
+        (0, 0) => out.screen.paint(GOOD, "no damage"),
+        (0, _) => out
+            .screen
+            .paint(DOUBTFUL, "no damage in what could be read"),
+        _ => out.screen.paint(BAD, counted(errors, "error")),
+    };
+    if images > 0 || !findings.is_empty() {
+        writeln!(
+            out,
+            "{} checked: {verdict}, {}",
+            counted(images, "image"),
+            counted(findings.len() - errors, "warning")
+        )?;
+    }
+    out.finish(outcome)
+}

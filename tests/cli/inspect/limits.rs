@@ -1,0 +1,159 @@
+//! Small files that ask the reading commands for a great deal.
+
+use super::*;
+use crate::util::craft::{Ccob, ZSTD, archive, bundle, sharing_bundle, with_field};
+use crate::util::fixture_bytes;
+
+#[test]
+fn nesting_is_limited_and_the_limit_can_be_raised() {
+    let dir = Dir::new();
+    let inner = bundle(&[(GFX908, b"code")]);
+    type Wrap = fn(&[u8]) -> Vec<u8>;
+    let wrappers: [Wrap; 3] = [
+        |inner| zip(&[("z", inner)]),
+        |inner| archive(&[("a", inner)]),
+        |inner| bundle(&[(GFX906, inner)]),
+    ];
+    for wrap in wrappers {
+        dir.write("deep", (0..12).fold(inner.clone(), |inner, _| wrap(&inner)));
+        dir.run("list deep").exits(2).says("OBUNDLE_MAX_DEPTH");
+        dir.command("list deep")
+            .env("OBUNDLE_MAX_DEPTH", "12")
+            .run()
+            .succeeds()
+            .prints("gfx908");
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn declared_sizes_are_held_to_the_limit_within_a_gigabyte() {
+    let dir = Dir::new();
+    let huge = Ccob {
+        plain_size: 1 << 60,
+        ..Ccob::new(3, ZSTD, b"tiny")
+    };
+    let fatbin = fixture_bytes("nvidia/size.fatbin");
+    let plain_size_at = 16 + 0x38;
+    dir.write("bundle", huge.bytes())
+        .write("fatbin", with_field(&fatbin, plain_size_at, 8, 1 << 60));
+    dir.write("believable", with_field(&fatbin, plain_size_at, 8, 8 << 30));
+    for (file, cause) in [
+        ("bundle", "OBUNDLE_MAX_SIZE"),
+        ("fatbin", "OBUNDLE_MAX_SIZE"),
+        ("believable", "does not hold"),
+    ] {
+        dir.command_after("ulimit -v 1000000", &format!("kernels {file}"))
+            .run()
+            .exits(2)
+            .says(cause);
+    }
+    dir.write("pkg.whl", zip(&[("k.co", &fixture_bytes("amd/k908.co"))]));
+    dir.command("list pkg.whl")
+        .env("OBUNDLE_MAX_SIZE", "4K")
+        .run()
+        .exits(2)
+        .says("OBUNDLE_MAX_SIZE");
+}
+
+#[test]
+fn a_zip_member_may_not_outgrow_its_declared_size() {
+    let (dir, wheel) = (Dir::new(), zip(&[("k.co", &fixture_bytes("amd/k908.co"))]));
+    let size_at = memchr::memmem::rfind(&wheel, b"PK\x01\x02").unwrap() + 24;
+    dir.write("pkg.whl", with_field(&wheel, size_at, 4, 5000))
+        .run("list pkg.whl")
+        .exits(2)
+        .says("outgrows");
+}
+
+/// 100^7 images in 40 kB, within the limits on each container and on nesting.
+#[test]
+fn nesting_cannot_multiply_the_entries() {
+    let dir = Dir::new();
+    let nest = |inner: Vec<u8>, _| sharing_bundle(GFX908, 100, &inner);
+    let bomb = (0..7).fold(b"code".to_vec(), nest);
+    dir.write("plain", &bomb)
+        .write("packed", Ccob::new(3, ZSTD, &bomb).bytes());
+    dir.write("good", bundle(&[(GFX906, b"code")]));
+    for command in [
+        "list plain",
+        "kernels packed",
+        "check -g gfx908 plain",
+        "size packed",
+        "verify -t gfx906 plain",
+    ] {
+        let run = dir.command(&format!("{command} good --json"));
+        let run = run.env("OBUNDLE_MAX_ENTRIES", "1000").run();
+        run.exits(2)
+            .says("in the file as a whole")
+            .says("OBUNDLE_MAX_ENTRIES raises it");
+        let failed = rows(&run.json()["errors"], "path");
+        assert!(
+            failed.len() < 10 && !failed.contains(&"good".into()),
+            "{failed:?}"
+        );
+    }
+}
+
+#[test]
+fn members_and_containers_count_towards_the_limit_of_their_file() {
+    let (dir, one) = (Dir::new(), bundle(&[(GFX906, b"code")]));
+    let members = vec![("empty", &b""[..]); 21];
+    for file in [archive(&members), zip(&members), one.repeat(11)] {
+        dir.write("in", file);
+        let with = |limit| {
+            dir.command("list in")
+                .env("OBUNDLE_MAX_ENTRIES", limit)
+                .run()
+        };
+        with("3").succeeds_quietly();
+        with("2").exits(2).says("in the file as a whole");
+    }
+}
+
+#[test]
+fn what_containers_expand_to_is_limited_together() {
+    let dir = Dir::new();
+    let packed = Ccob::new(3, ZSTD, &bundle(&[(GFX906, &[0; 60_000])])).bytes();
+    for command in ["verify in", "-list -type=o -input=in"] {
+        let with = |count| {
+            dir.write("in", packed.repeat(count));
+            dir.command(command).env("OBUNDLE_MAX_SIZE", "64K").run()
+        };
+        assert!(!with(10).stderr.contains("limit"));
+        with(11)
+            .says("in the file as a whole")
+            .says("OBUNDLE_MAX_SIZE raises it");
+    }
+}
+
+/// Extracting it would write 20 GB.
+#[test]
+fn entries_that_share_a_payload_each_count_towards_the_size_limit() {
+    let dir = Dir::new();
+    dir.write("in", sharing_bundle(GFX906, 20_000, &vec![1; 1 << 20]));
+    dir.run("unbundle in -o out")
+        .exits(2)
+        .says("OBUNDLE_MAX_SIZE raises it");
+    assert!(dir.names("out").is_empty());
+}
+
+/// Without sections, a linked file is searched for anything that begins like a container.
+#[test]
+fn a_search_through_false_signatures_ends() {
+    let dir = Dir::new();
+    let stripped = with_field(
+        &with_field(&fixture_bytes("amd/two.so")[..64], 0x28, 8, 0),
+        0x3c,
+        4,
+        0,
+    );
+    let with = |signature: &[u8]| {
+        dir.write("in", [stripped.clone(), signature.repeat(200_000)].concat());
+        dir.run("list in")
+    };
+    with(b"CCOB").exits(2).says("begin like a container");
+    with(b"\x50\xed\x55\xba")
+        .succeeds_quietly()
+        .prints("no device code");
+}
