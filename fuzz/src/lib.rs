@@ -3,8 +3,8 @@
 use std::hint::black_box;
 
 use gpu_code_object::{CodeObject, Format, Launch, stable_name};
-use offload_bundle::Limits;
 use offload_bundle::host::Object;
+use offload_bundle::{Bundle, Limits};
 
 /// Low enough that a run which keeps to them is quick.
 pub fn limits() -> Limits {
@@ -12,6 +12,14 @@ pub fn limits() -> Limits {
     limits.max_size = 4 << 20;
     limits.max_entries = 10_000;
     limits
+}
+
+/// The ID and the payload of each entry.
+pub fn pairs<'a>(bundle: &'a Bundle, data: &'a [u8]) -> Vec<(&'a str, &'a [u8])> {
+    let entries = bundle.entries().iter();
+    entries
+        .map(|entry| (entry.id.as_str(), &data[entry.range()]))
+        .collect()
 }
 
 /// Reads a host object and edits it. Whatever an edit produces must read back as intended.

@@ -2,14 +2,8 @@
 
 use std::num::NonZeroU32;
 
-use offload_bundle::{Bundle, Format, binary};
-
-fn pairs<'a>(bundle: &'a Bundle, data: &'a [u8]) -> Vec<(&'a str, &'a [u8])> {
-    let entries = bundle.entries().iter();
-    entries
-        .map(|entry| (entry.id.as_str(), &data[entry.range()]))
-        .collect()
-}
+use obundle_fuzz::pairs;
+use offload_bundle::{Format, binary};
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let limits = obundle_fuzz::limits();

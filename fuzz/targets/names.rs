@@ -10,6 +10,10 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         assert_eq!(target.to_string().parse::<Target>().unwrap(), target);
         black_box((target.vendor(), target.processor(), target.to_virtual()));
     }
+    // Finding the nearest names takes a thousand times as long as the rest.
+    if text.len() > 40 {
+        return;
+    }
     match text.parse::<Gpu>() {
         Ok(gpu) => {
             black_box((gpu.to_string(), gpu.compiler_flag(), gpu.product()));

@@ -2,15 +2,9 @@
 
 use std::hint::black_box;
 
+use obundle_fuzz::pairs;
+use offload_bundle::Format;
 use offload_bundle::text::{self, Leader};
-use offload_bundle::{Bundle, Format};
-
-fn pairs<'a>(bundle: &'a Bundle, data: &'a [u8]) -> Vec<(&'a str, &'a [u8])> {
-    let entries = bundle.entries().iter();
-    entries
-        .map(|entry| (entry.id.as_str(), &data[entry.range()]))
-        .collect()
-}
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let limits = obundle_fuzz::limits();

@@ -1,5 +1,7 @@
 //! COFF objects, ordinary and `/bigobj`.
 
+use std::ops::Range;
+
 use byteorder::{ByteOrder, LE};
 use object::FileKind;
 
@@ -118,6 +120,18 @@ impl<'data> Coff<'data> {
             symbols,
             strings,
         })
+    }
+
+    /// The headers, and the symbols with their strings.
+    pub fn tables(&self) -> [Range<usize>; 2] {
+        let symbols = match field(self.data, self.variant.symbols_at) as usize {
+            0 => 0..0,
+            at => at..at + self.symbols.len() + self.strings.len(),
+        };
+        [
+            0..self.variant.header_len + size_of_val(self.headers),
+            symbols,
+        ]
     }
 
     pub fn sections(&self) -> Result<Vec<Section<'data>>> {

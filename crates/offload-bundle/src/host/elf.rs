@@ -1,5 +1,7 @@
 //! ELF of either width and byte order.
 
+use std::ops::Range;
+
 use object::Endianness;
 use object::elf::{self, FileHeader32, FileHeader64};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, Sym};
@@ -78,6 +80,8 @@ pub(super) struct Elf<'data> {
     is_64: bool,
     is_big_endian: bool,
     headers: Vec<Header>,
+    /// Where `headers` are in the file.
+    table: Range<usize>,
     names_index: usize,
 }
 
@@ -129,13 +133,28 @@ impl<'data> Elf<'data> {
             file.shstrndx(endian, data).map_err(damaged)? as usize
         };
         let (is_64, is_big_endian) = (file.is_class_64(), file.is_big_endian());
+        let table_at = if headers.is_empty() {
+            0
+        } else {
+            file.e_shoff(endian).into() as usize
+        };
         Ok(Elf {
             data,
             is_64,
             is_big_endian,
             headers,
+            table: table_at..table_at + size_of_val(table),
             names_index,
         })
+    }
+
+    fn header_len(&self) -> usize {
+        if self.is_64 { 64 } else { 52 }
+    }
+
+    /// The file header and the section table.
+    pub fn tables(&self) -> [Range<usize>; 2] {
+        [0..self.header_len(), self.table.clone()]
     }
 
     fn names(&self) -> Result<&'data [u8]> {
@@ -250,7 +269,7 @@ impl<'data> Elf<'data> {
             name_table.push([name.as_bytes(), &[0]].concat());
         }
 
-        let header_len = if self.is_64 { 64 } else { 52 };
+        let header_len = self.header_len();
         let mut body = Plan::of(&self.data[..header_len]);
         body.push(&slice(self.data, "an ELF segment", 0, pinned.file_end)?[header_len..]);
         self.lay_out(&mut headers, name_table, &mut body)?;

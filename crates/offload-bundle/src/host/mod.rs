@@ -38,6 +38,8 @@ pub struct Object<'data> {
     data: &'data [u8],
     kind: Kind,
     sections: Vec<Section<'data>>,
+    /// The parts of the file that are no section's, and that an edit rewrites.
+    tables: [Range<usize>; 2],
 }
 
 /// One section of an [`Object`].
@@ -87,15 +89,22 @@ impl<'data> Object<'data> {
     pub fn parse(data: &'data [u8]) -> Result<Self> {
         let kind = (Kind::detect(data))
             .ok_or_else(|| Error::Unsupported("not an ELF, COFF or PE file".into()))?;
-        let sections = match kind {
-            Kind::Elf => elf::Elf::parse(data)?.sections()?,
-            Kind::Coff => coff::Coff::parse(data)?.sections()?,
-            Kind::Pe => pe::sections(data)?,
+        let (sections, tables) = match kind {
+            Kind::Elf => {
+                let elf = elf::Elf::parse(data)?;
+                (elf.sections()?, elf.tables())
+            }
+            Kind::Coff => {
+                let coff = coff::Coff::parse(data)?;
+                (coff.sections()?, coff.tables())
+            }
+            Kind::Pe => (pe::sections(data)?, [0..0, 0..0]),
         };
         Ok(Object {
             data,
             kind,
             sections,
+            tables,
         })
     }
 
@@ -142,6 +151,7 @@ impl<'data> Object<'data> {
         }
         let mut ranges: Vec<_> = (self.sections.iter())
             .filter_map(|section| Some((section.range.clone()?, section.is_entry())))
+            .chain(self.tables.clone().map(|table| (table, false)))
             .filter(|(range, _)| !range.is_empty())
             .collect();
         ranges.sort_unstable_by_key(|(range, _)| range.start);
@@ -149,7 +159,7 @@ impl<'data> Object<'data> {
         let (mut any_end, mut entry_end) = (0, 0);
         for (range, is_entry) in ranges {
             if range.start < if is_entry { any_end } else { entry_end } {
-                let problem = "an entry overlaps another section";
+                let problem = "an entry overlaps another section or a header";
                 return Err(Error::malformed(range.start as u64, problem));
             }
             any_end = any_end.max(range.end);

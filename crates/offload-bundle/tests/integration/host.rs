@@ -147,6 +147,33 @@ fn the_table_of_names_cannot_be_an_entry() {
     assert!(error.contains("named as a bundle entry"), "{error}");
 }
 
+/// Found by fuzzing: an edit rewrites the headers, and so changed this entry's payload.
+#[test]
+fn an_entry_cannot_lie_in_the_headers() {
+    let fat = |host| {
+        let host = fixture(host);
+        let plan = Object::parse(&host)
+            .unwrap()
+            .with_entries(&[("host-x86_64", b"code")]);
+        plan.unwrap().to_vec()
+    };
+    let (elf, coff) = (fat("amd/h.o"), fat("amd/h.obj"));
+    let table = Elf::parse(&elf).unwrap().header.e_shoff as u32;
+    let header = Coff::parse(&coff).unwrap().header;
+    let last_header = 20 + 40 * (usize::from(header.number_of_sections) - 1);
+    for (file, field, offsets) in [
+        (&elf, elf.len() - 64 + 24, [7, table]),
+        (&coff, last_header + 20, [7, header.pointer_to_symbol_table]),
+    ] {
+        for offset in offsets {
+            let mut file = file.clone();
+            file[field..][..4].copy_from_slice(&offset.to_le_bytes());
+            let error = Object::parse(&file).unwrap().entries().unwrap_err();
+            assert!(error.to_string().contains("overlaps"), "{error}");
+        }
+    }
+}
+
 #[test]
 fn the_sections_for_containers_are_known_by_name() {
     for (file, name, is_prelink) in [
