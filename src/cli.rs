@@ -1,9 +1,11 @@
 //! The native command line.
 
 use std::ffi::OsString;
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::*;
@@ -50,7 +52,17 @@ pub fn main(arguments: Vec<OsString>) -> ExitCode {
         anstream::eprint!("{}", Cli::command().render_help().ansi());
         return ExitCode::FAILURE;
     }
-    let status = run(Cli::parse_from(arguments).command).unwrap_or_else(|error| {
+    let cli = Cli::try_parse_from(&arguments).unwrap_or_else(|mut error| {
+        if error.kind() == ErrorKind::InvalidSubcommand && Path::new(&arguments[1]).exists() {
+            let tip = "to see what device code a file holds, put 'list' before it";
+            error.insert(
+                ContextKind::Suggested,
+                ContextValue::StyledStrs(vec![tip.into()]),
+            );
+        }
+        error.exit()
+    });
+    let status = run(cli.command).unwrap_or_else(|error| {
         if message::is_closed_pipe(&error) {
             return Status::Done;
         }

@@ -10,7 +10,7 @@ use crate::duplicates::{self, Input, Policy};
 use crate::hip_id;
 use crate::input::Bytes;
 use crate::message::{self, quoted};
-use crate::output::{Batch, Mode, Output, write_compressed};
+use crate::output::{Batch, Mode, Output, refuse_terminal, write_compressed};
 use crate::status::Status;
 use crate::sys::{mapping, path_from_bytes};
 use crate::walk::Kind;
@@ -42,6 +42,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<Status> {
+    refuse_terminal(&args.output)?;
     Batch::from(write(args)?).commit()?;
     Ok(Status::Done)
 }

@@ -5,13 +5,10 @@ use std::sync::Arc;
 use anyhow::Result;
 use gpu_code_object::Target;
 
-use crate::printable::Printable;
 use crate::report::Align::{Left, Right};
 use crate::report::{self, Format, LOCATION, Out, Sheet, Table, Value, location_values};
 use crate::status::Status;
-use crate::walk::{
-    self, Container, Depth, Event, Image, Kind, Location, Outcome, Place, Reader, Walk,
-};
+use crate::walk::{self, Container, Depth, Event, Image, Kind, Location, Outcome, Reader, Walk};
 use crate::wording::{byte_size, grouped};
 
 /// List the device code in files, by target
@@ -88,7 +85,8 @@ fn print_tables(walk: &Walk<'_>, long: bool) -> Result<Outcome> {
                     } else {
                         by_target(file)
                     };
-                    print_file(&mut out, &file[0].0.place, table)?;
+                    out.print_heading(&file[0].0.place)?;
+                    table.print(&mut out)?;
                 }
                 images.clear();
             }
@@ -101,15 +99,6 @@ fn print_tables(walk: &Walk<'_>, long: bool) -> Result<Outcome> {
     }
     out.finish(&outcome)?;
     Ok(outcome)
-}
-
-fn print_file(out: &mut Out, place: &Place, table: Table) -> Result<()> {
-    writeln!(
-        out,
-        "{}",
-        out.screen.paint(report::HEADING, Printable(place))
-    )?;
-    Ok(table.print(out)?)
 }
 
 fn kind_name(image: &Image) -> &'static str {

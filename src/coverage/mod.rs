@@ -54,6 +54,8 @@ pub struct Assessment {
     /// Whether it is input for a device link, and not something that a runtime loads.
     pub is_prelink: bool,
     pub images: Vec<ImageFacts>,
+    /// Whether `--target` left any device code out.
+    pub is_filtered: bool,
     /// One for each GPU.
     pub fits: Vec<Fit>,
 }
@@ -193,6 +195,10 @@ impl Assessor<'_> {
                 .filter(|_| !images.is_empty())
                 .or((is_blank && !container.images.is_empty()).then_some(Vendor::Amd)),
             is_prelink: candidates.is_prelink,
+            is_filtered: container
+                .images
+                .iter()
+                .any(|image| !image.is_selected && !image.is_host()),
             images,
             fits,
         }

@@ -105,8 +105,10 @@ impl<T> File<T> {
         if self.is_damaged {
             return plain(Verdict::Unknown, "some of it could not be read".into());
         }
+        let is_filtered = containers().any(|container| container.is_filtered);
         if containers().all(|container| container.images.is_empty()) {
             return match &self.end.absence {
+                _ if is_filtered => plain(Verdict::No, "--target selects none of its code".into()),
                 Some(absence @ Absence::DebugFile) => plain(Verdict::HostOnly, absence.to_string()),
                 Some(absence) => plain(Verdict::Unknown, absence.to_string()),
                 None => plain(Verdict::HostOnly, "no device code".into()),
@@ -147,6 +149,9 @@ impl<T> File<T> {
             );
         } else if containers().all(|container| container.is_prelink) {
             judgement.reason += "; this is pre-link code, judged as it will be once linked";
+        }
+        if is_filtered {
+            judgement.reason += "; only what --target selects was judged";
         }
         judgement
     }

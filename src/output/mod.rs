@@ -8,10 +8,10 @@ mod plan;
 mod staged;
 
 use std::fs::{self, OpenOptions};
-use std::io::{self, Seek, SeekFrom, Write};
+use std::io::{self, IsTerminal, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use tempfile::SpooledTempFile;
 
 use crate::message::quoted;
@@ -41,6 +41,15 @@ impl Mode {
             Mode::Exactly(sys::file::mode(&metadata))
         })
     }
+}
+
+/// Fails if `path` is standard output and that is a terminal, which a stranger's bytes could drive.
+pub fn refuse_terminal(path: &Path) -> Result<()> {
+    ensure!(
+        path != Path::new("-") || !io::stdout().is_terminal(),
+        "-o - does not write to a terminal; pipe it into a program, or name an output"
+    );
+    Ok(())
 }
 
 enum Stage {

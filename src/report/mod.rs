@@ -14,7 +14,7 @@ pub use table::{Align, Table, shortened};
 pub use value::{LOCATION, Value, location_values};
 
 use crate::printable::Printable;
-use crate::walk::Outcome;
+use crate::walk::{Outcome, Place};
 
 pub const HEADING: Style = Style::new().bold();
 pub const GOOD: Style = AnsiColor::Green.on_default().bold();
@@ -105,6 +105,11 @@ impl Out {
         self
     }
 
+    pub fn print_heading(&mut self, place: &Place) -> io::Result<()> {
+        let heading = self.screen.paint(HEADING, Printable(place));
+        writeln!(self, "{heading}")
+    }
+
     /// Ends a human-readable result with the remarks on files that had no device code.
     pub fn finish(mut self, outcome: &Outcome) -> io::Result<()> {
         for (place, note) in &outcome.notes {
@@ -124,5 +129,13 @@ impl Write for Out {
 
     fn flush(&mut self) -> io::Result<()> {
         self.writer.flush()
+    }
+}
+
+/// For a result that decides the exit status, which must not depend on who reads how much of it.
+pub fn even_if_unread(printed: io::Result<()>) -> io::Result<()> {
+    match printed {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        printed => printed,
     }
 }

@@ -21,6 +21,8 @@ pub struct Table {
     aligns: Vec<Align>,
     widths: Vec<usize>,
     rows: Vec<Vec<String>>,
+    /// Whether the last column loses its start and not its end, as suits paths.
+    pub has_paths: bool,
 }
 
 impl Table {
@@ -32,6 +34,7 @@ impl Table {
             aligns,
             widths,
             rows: Vec::new(),
+            has_paths: false,
         }
     }
 
@@ -65,10 +68,12 @@ impl Table {
         for (index, cell) in row.iter().enumerate() {
             let cell = Printable(cell.as_ref()).to_string();
             if index + 1 == self.widths.len() {
-                line += &shortened(
-                    cell,
-                    screen.width.map(|width| width.saturating_sub(line.width())),
-                );
+                let room = screen.width.map(|width| width.saturating_sub(line.width()));
+                let reversed = |text: String| text.chars().rev().collect();
+                line += &match self.has_paths {
+                    true => reversed(shortened(reversed(cell), room)),
+                    false => shortened(cell, room),
+                };
                 break;
             }
             let padding = " ".repeat(self.widths[index].saturating_sub(cell.width()));
@@ -111,4 +116,22 @@ pub fn shortened(mut text: String, width: Option<usize>) -> String {
             .map_or(text.len(), |(at, _)| at),
     );
     text + "…"
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_keep_their_start_and_paths_their_end() {
+        let screen = Screen {
+            has_color: false,
+            width: Some(24),
+        };
+        let mut table = Table::new([("NAME", Align::Left)]);
+        let row = ["dist/package-1.0.whl(lib/libkernels.so)"];
+        assert_eq!(table.line(&row, screen), "dist/package-1.0.whl(li…\n");
+        table.has_paths = true;
+        assert_eq!(table.line(&row, screen), "….whl(lib/libkernels.so)\n");
+    }
 }

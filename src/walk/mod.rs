@@ -62,7 +62,7 @@ impl Inputs {
 #[derive(clap::Args, Clone, Default)]
 #[group(skip)]
 pub struct Options {
-    /// Only images for these targets: gfx908, gfx908:xnack-, sm_90a, an entry ID, or a glob such as 'gfx11*'
+    /// Only images for these targets: gfx908, gfx908:xnack-, sm_90a, an entry ID, a glob such as 'gfx11*', or a GPU's name for its processor
     #[arg(short, long = "target", value_name = "TARGET", value_delimiter = ',')]
     pub targets: Vec<String>,
     /// Use at most N threads [default: one per core]
@@ -105,6 +105,8 @@ pub struct Walk<'a> {
     limits: Limits,
     selection: Selection,
     skipped_directory: Option<PathBuf>,
+    /// Whether to say what `--target` has not matched when the walk ends.
+    reports_misses: bool,
 }
 
 impl<'a> Walk<'a> {
@@ -117,6 +119,7 @@ impl<'a> Walk<'a> {
             limits: Limits::from_environment()?,
             selection: Selection::new(&options.targets),
             skipped_directory: None,
+            reports_misses: true,
         })
     }
 
@@ -124,6 +127,21 @@ impl<'a> Walk<'a> {
     pub fn over(mut self, path: PathBuf, bytes: Bytes) -> Self {
         self.roots = Roots::Opened(Place::root(path), bytes);
         self
+    }
+
+    /// Calls `visit` with a walk of each path. `--target` need match in only one of them.
+    pub fn pair<T>(
+        paths: [&'a PathBuf; 2],
+        options: &Options,
+        depth: Depth,
+        visit: impl Fn(&Walk<'_>) -> Result<T>,
+    ) -> Result<[T; 2]> {
+        let [first, second] = paths.map(std::slice::from_ref);
+        let mut walk = Walk::new(first, options, depth)?;
+        walk.reports_misses = false;
+        let first = visit(&walk)?;
+        (walk.roots, walk.reports_misses) = (Roots::Paths(second), true);
+        Ok([first, visit(&walk)?])
     }
 
     /// Stays out of a directory that is being written to.
@@ -151,7 +169,7 @@ impl<'a> Walk<'a> {
             }
             deliver(event)
         })?;
-        outcome.nothing_matched = !self.selection.report_misses();
+        outcome.nothing_matched = self.reports_misses && !self.selection.report_misses();
         Ok(outcome)
     }
 

@@ -153,7 +153,7 @@ impl Outcome {
     pub fn merge(&mut self, other: Outcome) {
         self.errors.extend(other.errors);
         self.notes.extend(other.notes);
-        self.nothing_matched &= other.nothing_matched;
+        self.nothing_matched |= other.nothing_matched;
     }
 
     pub fn status(&self) -> Status {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
 
-use gpu_code_object::Target;
+use gpu_code_object::{Gpu, Target};
 use offload_bundle::EntryId;
 
 use super::{Image, Kind};
@@ -12,7 +12,8 @@ use crate::message;
 use crate::wording::listed;
 
 struct Pattern {
-    /// In lower case.
+    given: String,
+    /// In lower case, and with a GPU replaced by its processor.
     text: String,
     target: Option<Target>,
     id: Option<EntryId>,
@@ -26,20 +27,15 @@ pub(super) struct Selection {
 
 impl Selection {
     pub fn new(patterns: &[String]) -> Selection {
-        let pattern = |word: &str| {
-            let text = word.to_lowercase();
-            Pattern {
-                target: text.parse().ok(),
-                id: text.parse().ok(),
-                text,
-                has_matched: false.into(),
+        let mut words = Vec::new();
+        for text in patterns {
+            // The name of a product has blanks of its own.
+            match processor_of(text) {
+                Some(_) => words.push(text.trim()),
+                None => words.extend(text.split_whitespace()),
             }
-        };
-        let patterns = patterns
-            .iter()
-            .flat_map(|text| text.split_whitespace())
-            .map(pattern)
-            .collect();
+        }
+        let patterns = words.into_iter().map(Pattern::new).collect();
         Selection {
             patterns,
             present: Mutex::default(),
@@ -54,14 +50,16 @@ impl Selection {
             let mut present = self.present.lock().unwrap_or_else(PoisonError::into_inner);
             present.insert((image.label.clone(), target.to_string()));
         }
-        let matching = self
+        let mut is_admitted = false;
+        for pattern in self
             .patterns
             .iter()
-            .filter(|pattern| pattern.matches(image));
-        matching
-            .map(|pattern| pattern.has_matched.store(true, Ordering::Relaxed))
-            .count()
-            > 0
+            .filter(|pattern| pattern.matches(image))
+        {
+            pattern.has_matched.store(true, Ordering::Relaxed);
+            is_admitted = true;
+        }
+        is_admitted
     }
 
     /// Names the patterns that selected nothing, and returns false if that is all of them.
@@ -70,7 +68,7 @@ impl Selection {
             .patterns
             .iter()
             .filter(|pattern| !pattern.has_matched.load(Ordering::Relaxed));
-        let missed: Vec<_> = missed.map(|pattern| pattern.text.as_str()).collect();
+        let missed: Vec<_> = missed.map(|pattern| pattern.given.as_str()).collect();
         if missed.is_empty() {
             return true;
         }
@@ -94,7 +92,26 @@ impl Selection {
     }
 }
 
+/// `gfx908` for `MI100`, and `sm_75` for `7.5`. A target stands for itself.
+fn processor_of(name: &str) -> Option<String> {
+    if name.parse::<Target>().is_ok() || name.contains(['*', '?', ':']) {
+        return None;
+    }
+    Some(name.parse::<Gpu>().ok()?.target().processor().to_owned())
+}
+
 impl Pattern {
+    fn new(given: &str) -> Pattern {
+        let text = processor_of(given).unwrap_or_else(|| given.to_lowercase());
+        Pattern {
+            given: given.to_owned(),
+            target: text.parse().ok(),
+            id: text.parse().ok(),
+            text,
+            has_matched: false.into(),
+        }
+    }
+
     fn matches(&self, image: &Image) -> bool {
         let target = image.target_name().to_lowercase();
         let id = image.id.as_ref();

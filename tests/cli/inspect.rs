@@ -13,6 +13,7 @@ mod kernels;
 mod limits;
 mod prune;
 mod size;
+mod slips;
 mod unbundle;
 mod verify;
 

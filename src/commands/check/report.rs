@@ -101,7 +101,10 @@ pub fn print_text(
     }
     if args.budgets.are_set() {
         write!(out, "{separator}")?;
-        print_violations(&mut out, findings, args.long)?;
+        match findings.violations.is_empty() {
+            true => print_no_violations(&mut out, findings.budgeted, outcome)?,
+            false => print_violations(&mut out, findings, args.long)?,
+        }
     }
     // With a GPU, the answers have already said which files have no device code.
     if gpus.is_empty() {
@@ -186,10 +189,24 @@ fn print_answers(
             "  A library that picks its kernels by GPU may never launch the missing ones; --allow-partial accepts that."
         )?;
     }
-    if !assumed.is_empty() && answers.iter().all(|answer| answer.otherwise.is_empty()) {
+    let has_code = answers
+        .iter()
+        .any(|answer| answer.judgement.verdict != Verdict::HostOnly);
+    if !assumed.is_empty() && has_code && answers.iter().all(|answer| answer.otherwise.is_empty()) {
         writeln!(out, "  No other setting changes the answer.")?;
     }
     Ok(())
+}
+
+fn print_no_violations(out: &mut Out, kernels: u64, outcome: &Outcome) -> io::Result<()> {
+    let verdict = match (kernels, outcome.errors.is_empty()) {
+        (0, _) => return writeln!(out, "No kernels were found to hold to the budgets."),
+        (_, true) => out.screen.paint(GOOD, "Within budget"),
+        (_, false) => out
+            .screen
+            .paint(DOUBTFUL, "Within budget in what could be read"),
+    };
+    writeln!(out, "{verdict}: {} checked", counted(kernels, "kernel"))
 }
 
 fn print_violations(out: &mut Out, findings: &Findings, long: bool) -> io::Result<()> {
@@ -199,14 +216,6 @@ fn print_violations(out: &mut Out, findings: &Findings, long: bool) -> io::Resul
             .entry(violation.budget)
             .or_default()
             .push(violation);
-    }
-    if by_budget.is_empty() {
-        return writeln!(
-            out,
-            "{}: {} checked",
-            out.screen.paint(GOOD, "Within budget"),
-            counted(findings.budgeted, "kernel")
-        );
     }
     for (budget, mut violations) in by_budget {
         match budget {

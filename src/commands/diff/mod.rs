@@ -9,8 +9,9 @@ use anyhow::Result;
 use crate::figures::LaunchOptions;
 use crate::message;
 use crate::names::Names;
+use crate::report::even_if_unread;
 use crate::status::Status;
-use crate::walk;
+use crate::walk::{self, Depth, Outcome, Walk};
 use crate::wording::counted;
 use compare::Difference;
 use snapshot::Snapshot;
@@ -49,9 +50,19 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<Status> {
     let names = Names::default();
-    let (mut old, mut outcome) = Snapshot::take(&args.old, args, &names)?;
-    let (mut new, new_outcome) = Snapshot::take(&args.new, args, &names)?;
+    let take = |walk: &Walk<'_>| Snapshot::take(walk, args, &names);
+    let [(mut old, mut outcome), (mut new, new_outcome)] =
+        Walk::pair([&args.old, &args.new], &args.walk, Depth::Payloads, take)?;
+    let is_unread =
+        |side: &Snapshot, outcome: &Outcome| side.targets.is_empty() && !outcome.errors.is_empty();
+    let lacks_a_side = is_unread(&old, &outcome) || is_unread(&new, &new_outcome);
     outcome.merge(new_outcome);
+    if lacks_a_side {
+        if args.json {
+            report::print_json(&Difference::default(), &outcome)?;
+        }
+        return Ok(outcome.status());
+    }
     if old.opaque + new.opaque > 0 {
         let images = counted(old.opaque + new.opaque, "image");
         message::warning(format_args!(
@@ -62,10 +73,10 @@ pub fn run(args: &Args) -> Result<Status> {
         message::warning("what could not be read counts as absent in this comparison");
     }
     let difference = Difference::between(&mut old, &mut new);
-    match args.json {
-        true => report::print_json(&difference, &outcome)?,
-        false => report::print_text(&difference, args.long, &outcome)?,
-    }
+    even_if_unread(match args.json {
+        true => report::print_json(&difference, &outcome),
+        false => report::print_text(&difference, args.long, &outcome),
+    })?;
     let fails = args.exit_code && !difference.is_empty()
         || args.fail_on_regression && difference.has_regression();
     Ok(outcome.status().with_finding(fails))

@@ -138,9 +138,16 @@ pub fn print_text(difference: &Difference<'_>, long: bool, outcome: &Outcome) ->
             difference.unchanged,
         ]
         .map(grouped);
+        let has_same_targets =
+            difference.targets_added.is_empty() && difference.targets_removed.is_empty();
+        let scope = if has_same_targets {
+            ""
+        } else {
+            " (lost and gained ones too)"
+        };
         writeln!(
             out,
-            "Kernels, once per target: {added} added, {removed} removed, {changed} changed, {unchanged} the same."
+            "Kernels, once per target{scope}: {added} added, {removed} removed, {changed} changed, {unchanged} the same."
         )?;
     }
     out.finish(outcome)

@@ -1,7 +1,7 @@
 //! All that is compared of one side.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -11,7 +11,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::Args;
 use crate::figures::Figures;
 use crate::names::{Name, Names};
-use crate::walk::{Container, Depth, Image, Kind, Location, Outcome, Reader, Walk};
+use crate::walk::{Container, Image, Kind, Location, Outcome, Reader, Walk};
 
 /// PTX counts as a target of its own, under nvcc's name for it. It sorts as GPUs do.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -68,21 +68,18 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    pub fn take(path: &PathBuf, args: &Args, names: &Names) -> Result<(Snapshot, Outcome)> {
+    pub fn take(walk: &Walk<'_>, args: &Args, names: &Names) -> Result<(Snapshot, Outcome)> {
         let inspect =
             |container: &Container, reader: &mut Reader, emit: &mut dyn FnMut(Snapshot)| {
                 emit(Snapshot::of(container, reader, args, names));
             };
         let mut all = Snapshot::default();
-        let outcome = Walk::new(std::slice::from_ref(path), &args.walk, Depth::Payloads)?.items(
-            inspect,
-            |part| {
-                all.targets.extend(part.targets);
-                all.kernels.extend(part.kernels);
-                all.opaque += part.opaque;
-                Ok(())
-            },
-        )?;
+        let outcome = walk.items(inspect, |part| {
+            all.targets.extend(part.targets);
+            all.kernels.extend(part.kernels);
+            all.opaque += part.opaque;
+            Ok(())
+        })?;
         Ok((all, outcome))
     }
 

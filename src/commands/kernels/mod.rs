@@ -15,7 +15,12 @@ use crate::walk;
 
 /// List kernels with their registers, spills, memory and occupancy
 #[derive(clap::Args)]
-#[command(after_help = "Examples:
+#[command(after_help = "\
+REGS and SCRATCH (bytes) are per thread, SHARED (bytes) is per block, and OCC is waves per SIMD or \
+warps per SM. SPILLS are vector (v) and scalar (s) registers for AMD, and instructions for NVIDIA. \
+? is not recorded, - does not apply, and + marks a lower bound.
+
+Examples:
   obundle kernels -t gfx90a --spilling librocsparse.so
   obundle kernels --sort registers --top 20 --name gemm app
   obundle kernels --json torch.whl")]
@@ -29,7 +34,7 @@ pub struct Args {
     /// Sort with the worst first: the lowest occupancy, the highest of any other figure
     #[arg(long, value_name = "FIELD", ignore_case = true)]
     sort: Option<SortKey>,
-    /// Only the first N rows; without --sort, the N largest kernels
+    /// Only the first N rows; without --sort, the largest kernels, or with --spilling the worst
     #[arg(long, value_name = "N")]
     top: Option<usize>,
     /// Show each kernel's arguments
@@ -58,7 +63,11 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<Status> {
     let query = Query::new(args)?;
     let top = args.top.filter(|top| *top > 0);
-    let sort = args.sort.or(top.map(|_| SortKey::Field(Field::CodeSize)));
+    let usual_key = match args.spilling {
+        true => SortKey::Spills,
+        false => SortKey::Field(Field::CodeSize),
+    };
+    let sort = args.sort.or(top.map(|_| usual_key));
     let outcome = match (args.report.format(), sort) {
         (Some(format), _) => {
             let mut sheet = Sheet::new(format)?;

@@ -8,7 +8,7 @@ use super::row::Row;
 use crate::figures::Field;
 use crate::printable::Printable;
 use crate::report::Align::{Left, Right};
-use crate::report::{HEADING, Out, Table};
+use crate::report::{Out, Table};
 use crate::walk::{Kind, Outcome, Place};
 
 pub struct KernelTable {
@@ -56,16 +56,10 @@ impl KernelTable {
             };
             self.table.fit(&[longest, ""]);
             self.table.fit(&[&first.origin.target_name, ""]);
-            let separator = if self.place.replace(place.clone()).is_some() {
-                "\n"
-            } else {
-                ""
-            };
-            writeln!(
-                self.out,
-                "{separator}{}",
-                self.out.screen.paint(HEADING, Printable(place))
-            )?;
+            if self.place.replace(place.clone()).is_some() {
+                writeln!(self.out)?;
+            }
+            self.out.print_heading(place)?;
             self.out
                 .write_all(self.table.heading(self.out.screen).as_bytes())?;
         }
@@ -80,6 +74,10 @@ impl KernelTable {
         let is_elsewhere =
             |row: &Row| !Arc::ptr_eq(&row.origin.location.place, &first.origin.location.place);
         let has_several_files = rows.iter().any(is_elsewhere);
+        let place = &first.origin.location.place;
+        if !has_several_files && !place.is_named {
+            self.out.print_heading(place)?;
+        }
         rows.iter()
             .for_each(|row| self.table.fit(&cells(row, String::new())));
         self.out
@@ -108,7 +106,7 @@ impl KernelTable {
             let (offset, size) = (argument.offset, argument.size);
             writeln!(
                 self.out,
-                "    at {offset:>4}, {size:>3} bytes{}",
+                "    offset {offset:>4}  size {size:>3}{}",
                 Printable(words)
             )?;
         }

@@ -28,7 +28,7 @@ In a linked file nothing may move, so the copy has the same length, with holes w
 code was. It takes less disk space and compresses to less.
 
 Examples:
-  obundle prune librocsparse.so --keep gfx908 -o slim/librocsparse.so
+  obundle prune librocsparse.so --keep gfx908 -o librocsparse-gfx908.so
   obundle prune libkernels.a --keep 'RTX 3090,H100' --dry-run")]
 pub struct Args {
     /// A library, program, object, archive, bundle or fatbin; it is never changed

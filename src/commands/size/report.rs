@@ -89,6 +89,7 @@ pub fn print_text(summary: &Summary, args: &Args, outcome: &Outcome) -> io::Resu
         (unit, Right),
         (heading, Left),
     ]);
+    table.has_paths = args.by == By::File;
     let largest = summary
         .rows
         .iter()

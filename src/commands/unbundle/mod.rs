@@ -12,7 +12,7 @@ use offload_bundle::host::Object;
 
 use self::file_names::FileNames;
 use crate::message::{self, quoted};
-use crate::output::{Batch, Mode, Output};
+use crate::output::{Batch, Mode, Output, refuse_terminal};
 use crate::printable::Printable;
 use crate::report::{self, LOCATION, Out, Sheet, Value, location_values};
 use crate::status::Status;
@@ -112,6 +112,7 @@ fn to_stdout(walk: &Walk<'_>, args: &Args) -> Result<Status> {
         args.report.format().is_none(),
         "-o - leaves no room for --json or --csv"
     );
+    refuse_terminal(&args.output)?;
     let is_wanted = |image: &Image| {
         image.may_be(|kind| kind != Kind::Nested)
             && (!image.is_host() || args.inputs.selects_targets())
@@ -188,12 +189,15 @@ fn to_directory(walk: &Walk<'_>, args: &Args) -> Result<Status> {
     } else {
         let mut out = Out::new();
         let directory = Printable(args.output.display());
-        writeln!(
-            out,
-            "Wrote {} ({}) to {directory}",
-            counted(count, "image"),
-            byte_size(bytes)
-        )?;
+        match count {
+            0 => writeln!(out, "No images were written.")?,
+            _ => writeln!(
+                out,
+                "Wrote {} ({}) to {directory}",
+                counted(count, "image"),
+                byte_size(bytes)
+            )?,
+        }
         out.finish(&outcome)?;
     }
     Ok(outcome.status())

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use self::examine::{Finding, Severity, examine};
 use crate::printable::Printable;
-use crate::report::{self, BAD, DOUBTFUL, GOOD, LOCATION, Out, Sheet, location_values};
+use crate::report::{self, BAD, DOUBTFUL, Format, GOOD, LOCATION, Out, Sheet, location_values};
 use crate::status::Status;
 use crate::walk::{self, Depth, Event, Outcome};
 use crate::wording::{and_more, counted};
@@ -49,24 +49,27 @@ pub fn run(args: &Args) -> Result<Status> {
         Ok(())
     })?;
 
-    if let Some(format) = args.report.format() {
-        let mut sheet = Sheet::new(format)?;
-        sheet.begin(
-            "findings",
-            LOCATION.into_iter().chain(["severity", "code", "message"]),
-        )?;
-        for finding in &findings {
-            let values = [finding.severity.name(), finding.code, &finding.message].map(Into::into);
-            sheet.row(location_values(&finding.location).into_iter().chain(values))?;
-        }
-        sheet.finish(&outcome)?;
-    } else {
-        print_text(&mut findings, images, args.long, &outcome)?;
-    }
+    report::even_if_unread(match args.report.format() {
+        Some(format) => print_sheet(&findings, format, &outcome),
+        None => print_text(&mut findings, images, args.long, &outcome),
+    })?;
     let fails = findings
         .iter()
         .any(|finding| args.strict || finding.severity == Severity::Error);
     Ok(outcome.status().with_finding(fails))
+}
+
+fn print_sheet(findings: &[Finding], format: Format, outcome: &Outcome) -> io::Result<()> {
+    let mut sheet = Sheet::new(format)?;
+    sheet.begin(
+        "findings",
+        LOCATION.into_iter().chain(["severity", "code", "message"]),
+    )?;
+    for finding in findings {
+        let values = [finding.severity.name(), finding.code, &finding.message].map(Into::into);
+        sheet.row(location_values(&finding.location).into_iter().chain(values))?;
+    }
+    sheet.finish(outcome)
 }
 
 fn print_text(
