@@ -77,6 +77,7 @@ route_wheel() {
   PATH=$PATH:$cache/maturin/bin "$root/packaging/wheel.sh" dist
   python3 -m venv venv
   venv/bin/pip install --no-index dist/obundle-*manylinux2014*.whl
+  ls venv/lib/*/site-packages/obundle-*.dist-info/licenses/LICENSE-{APACHE,MIT,THIRD-PARTY}
   is_static venv/bin/obundle
   example venv/bin/obundle
   # The shim must copy the program, and not some launcher.
