@@ -50,6 +50,7 @@ def archive_members(obundle: Obundle, directory: Path, count: int) -> list[Usage
         for number in range(count):
             header = f"{f'k{number}.o/':<16}{0:<12}{0:<6}{0:<6}{644:<8}{len(member):<10}`\n"
             file.write(header.encode() + member + b"\n" * (len(member) % 2))
+    os.sync()  # or the larger run pays for writing its input back
     flags = unbundle_flags("a", archive, [f"{DEVICE}gfx908"])
     _, unbundling = capture([obundle.path, *flags], directory)
     expect_equal(len(run("ar", "t", directory / "out0").splitlines()), count)
@@ -70,13 +71,12 @@ def describe(calls: list[Usage]) -> str:
 
 
 def check_growth(obundle: Obundle, case: Case, count: int) -> None:
-    seconds = []
+    results = []
     for size in count // 10, count:
         with scratch() as directory:
-            calls = case(obundle, directory, size)
-        print(f"     {size:>6}: {describe(calls)}", flush=True)
-        seconds.append(sum(call.seconds for call in calls))
-    growth = seconds[1] / seconds[0]
+            results.append(case(obundle, directory, size))
+        print(f"     {size:>6}: {describe(results[-1])}", flush=True)
+    growth = max(large.seconds / small.seconds for small, large in zip(*results, strict=True))
     require(growth <= MAX_GROWTH, f"ten times the work took {growth:.1f} times as long")
 
 
