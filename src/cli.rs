@@ -64,7 +64,11 @@ pub fn main(arguments: Vec<OsString>) -> ExitCode {
     });
     let status = run(cli.command).unwrap_or_else(|error| {
         if message::is_closed_pipe(&error) {
-            return Status::Done;
+            return if message::has_erred() {
+                Status::Trouble
+            } else {
+                Status::Done
+            };
         }
         message::error(message::describe(&error));
         Status::Trouble

@@ -2,9 +2,6 @@
 
 use anyhow::{Context, Result, bail};
 
-/// A file, with all that is nested in it, may hold this many times what one container may.
-const CONTAINERS_PER_FILE: u64 = 10;
-
 #[derive(Clone, Copy)]
 pub struct Limits {
     pub container: offload_bundle::Limits,
@@ -27,14 +24,6 @@ impl Limits {
             container,
             max_depth: read("OBUNDLE_MAX_DEPTH", 8)?.min(100),
         })
-    }
-
-    /// Nesting multiplies: a few kilobytes can hold billions of containers, each within the limits.
-    pub fn check_file(&self, entries: u64, size: u64) -> Result<()> {
-        let mut file = self.container;
-        file.max_entries = file.max_entries.saturating_mul(CONTAINERS_PER_FILE);
-        file.max_size = file.max_size.saturating_mul(CONTAINERS_PER_FILE);
-        (file.check_entries(entries).and(file.check_size(size))).context("in the file as a whole")
     }
 
     pub fn check_depth(&self, depth: usize) -> Result<()> {

@@ -20,6 +20,7 @@ mod shares;
 mod status;
 mod sys;
 mod toolchain;
+mod usage;
 mod walk;
 mod wording;
 

@@ -4,10 +4,12 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::path::Path;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::printable::Printable;
 
 static PROGRAM: OnceLock<String> = OnceLock::new();
+static HAS_ERRED: AtomicBool = AtomicBool::new(false);
 
 pub fn set_program(name: String) {
     PROGRAM.get_or_init(|| name);
@@ -23,7 +25,12 @@ pub fn print_line(line: impl Display) {
     let _ = io::stderr().write_all(format!("{}\n", Printable(line)).as_bytes());
 }
 
+pub fn has_erred() -> bool {
+    HAS_ERRED.load(Ordering::Relaxed)
+}
+
 pub fn error(message: impl Display) {
+    HAS_ERRED.store(true, Ordering::Relaxed);
     print_line(format_args!("{}: error: {message}", program()));
 }
 
@@ -37,13 +44,18 @@ pub fn note(message: impl Display) {
 
 /// An error with its causes on one line. System errors read as `strerror` has them.
 pub fn describe(error: &anyhow::Error) -> String {
-    let mut text = format!("{error:#}");
-    while let Some(start) = text.find(" (os error ") {
-        let end = text[start..]
-            .find(')')
-            .map_or(text.len(), |close| start + close + 1);
-        text.replace_range(start..end, "");
-    }
+    let describe = |cause: &(dyn std::error::Error + 'static)| {
+        let mut text = cause.to_string();
+        if let Some((rest, code)) = text
+            .strip_suffix(')')
+            .and_then(|text| text.rsplit_once(" (os error "))
+            && code.parse::<i32>().is_ok()
+        {
+            text.truncate(rest.len());
+        }
+        text
+    };
+    let text = Vec::from_iter(error.chain().map(describe)).join(": ");
     match crate::limits::remedy(error) {
         Some(remedy) => format!("{text}; {remedy}"),
         None => text,

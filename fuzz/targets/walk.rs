@@ -19,6 +19,8 @@ mod shares;
 mod status;
 #[path = "../../src/sys/mod.rs"]
 mod sys;
+#[path = "../../src/usage.rs"]
+mod usage;
 #[path = "../../src/walk/mod.rs"]
 mod walk;
 #[path = "../../src/wording.rs"]

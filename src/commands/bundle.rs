@@ -147,5 +147,11 @@ fn entry_id(label: Option<&str>, bytes: &[u8], path: &Path) -> Result<EntryId> {
             "{name} is labelled {label}, but its code is for {own}; it will not load"
         ));
     }
+    // Other contents may be meant for a loader that obundle does not know.
+    let is_host_file = object.is_none() && Format::detect(bytes) == Some(Format::Object);
+    if id.is_hip() && (bytes.is_empty() || is_host_file) {
+        let what = if is_host_file { "a host file" } else { "empty" };
+        message::warning(format_args!("{} is {what}; it will not load", quoted(path)));
+    }
     Ok(id)
 }

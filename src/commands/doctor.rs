@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 
 use crate::message;
 use crate::printable::Printable;
-use crate::report::{Format, Sheet};
+use crate::report::{Format, Out, Sheet};
 use crate::status::Status;
 use crate::toolchain::{Compiler, Install, Machine, Problem, Shell, Survey, Tool, Vendor};
 use crate::walk::Outcome;
@@ -51,14 +51,15 @@ pub fn run(args: &Args) -> Result<Status> {
         sysroot,
         timeout: Duration::from_secs(args.timeout.get().into()),
     });
-    let mut stdout = io::stdout().lock();
+    let mut stdout = Out::new();
     if args.json {
         print_json(&survey)?;
     } else if args.env {
-        write_env(&mut stdout, &survey, args.shell)?;
+        write_env(&mut io::stdout().lock(), &survey, args.shell)?;
     } else {
         write_report(&mut stdout, &survey, args.shell)?;
     }
+    stdout.flush()?;
     Ok(Status::Done.with_finding(args.strict && !survey.problems.is_empty()))
 }
 

@@ -42,7 +42,7 @@ fn selected_images(container: &Container, _: &mut Reader, emit: &mut dyn FnMut((
 }
 
 fn print_sheet(walk: &Walk<'_>, format: Format) -> Result<Outcome> {
-    let mut sheet = Sheet::new(format)?;
+    let mut sheet = Sheet::new(format)?.stopping_early();
     let columns = [
         "id",
         "target",
@@ -71,7 +71,7 @@ fn print_sheet(walk: &Walk<'_>, format: Format) -> Result<Outcome> {
 
 /// A table per file. The members of an archive or a wheel are listed when it ends.
 fn print_tables(walk: &Walk<'_>, long: bool) -> Result<Outcome> {
-    let mut out = Out::new();
+    let mut out = Out::new().stopping_early();
     let mut images: Vec<(Location, Image)> = Vec::new();
     let mut separator = "";
     let outcome = walk.run(selected_images, |event| {

@@ -12,6 +12,7 @@ use super::arguments::Arguments;
 use crate::input::Stream;
 use crate::limits::Limits;
 use crate::message::print_line;
+use crate::usage::Usage;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Action {
@@ -44,6 +45,8 @@ pub struct Job {
     pub verbose: bool,
     pub check_hash: bool,
     pub limits: Limits,
+    /// Of the one file that is unbundled.
+    pub usage: Usage,
     hip_openmp_compatible: bool,
 }
 
@@ -64,6 +67,7 @@ impl Job {
                 .context("for the --bundle-align option: must be at least 1")?,
             _ => NonZeroU32::MIN,
         };
+        let limits = Limits::from_environment()?;
         Ok(Job {
             action,
             targets,
@@ -82,7 +86,8 @@ impl Job {
                 .verbose
                 .unwrap_or_else(|| is_on("OFFLOAD_BUNDLER_VERBOSE")),
             check_hash: crate::limits::hashes_are_demanded(),
-            limits: Limits::from_environment()?,
+            limits,
+            usage: Usage::new(limits.container),
             hip_openmp_compatible: arguments.hip_openmp_compatible,
             file_type: arguments.file_type.unwrap_or_default(),
         })

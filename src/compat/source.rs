@@ -14,6 +14,7 @@ use super::job::{Job, Layout};
 use super::part::{Packing, Part};
 use super::verbose;
 use crate::input::Bytes;
+use crate::usage::Resource;
 
 pub struct Source {
     pub parts: Vec<Part>,
@@ -43,7 +44,6 @@ impl Source {
             layout,
             source,
             entries: 0,
-            expanded: 0,
         };
         parser.file(bytes, 0)?;
         Ok(parser.source)
@@ -68,7 +68,6 @@ struct Parser<'a> {
     layout: Layout,
     source: Source,
     entries: u64,
-    expanded: u64,
 }
 
 impl Parser<'_> {
@@ -126,8 +125,9 @@ impl Parser<'_> {
         let compressed = Compressed::parse(rest, &limits.container)?;
         let size = compressed.header().total_size as usize;
         let bytes = rest.slice(0..size);
-        self.expanded = self.expanded.saturating_add(compressed.header().plain_size);
-        limits.check_file(0, self.expanded)?;
+        self.job
+            .usage
+            .add(Resource::Expansion, compressed.header().plain_size)?;
         if self.job.verbose {
             verbose::decompressed(&compressed)?;
         }
@@ -138,6 +138,9 @@ impl Parser<'_> {
         if let Some(table) = table {
             self.add(bytes, Packing::Compressed, table.into_entries())?;
         } else {
+            self.job
+                .usage
+                .add(Resource::Spooled, compressed.header().plain_size)?;
             let plain = self.job.stream(&bytes)?.expand()?;
             if self.source.parts.is_empty() {
                 self.source.whole = plain.clone();
@@ -150,6 +153,18 @@ impl Parser<'_> {
     fn add(&mut self, bytes: Bytes, packing: Packing, entries: Vec<Entry>) -> Result<()> {
         self.entries += entries.len().max(1) as u64;
         self.job.limits.container.check_entries(self.entries)?;
+        self.job
+            .usage
+            .add_entries(entries.iter().map(|entry| entry.id.as_str().len()))?;
+        // Any number of entries can share one payload.
+        let total = entries
+            .iter()
+            .map(|entry| entry.size)
+            .fold(0, u64::saturating_add);
+        let end = entries.iter().map(|entry| entry.offset + entry.size).max();
+        let repeated = total.saturating_sub(end.unwrap_or(0));
+        self.job.limits.container.check_size(repeated)?;
+        self.job.usage.add(Resource::Expansion, repeated)?;
         self.source.parts.push(Part {
             bytes,
             packing,

@@ -112,8 +112,9 @@ impl Assessor<'_> {
                 let observe = |image: &Image, kernels: &[Kernel<'_>]| {
                     observe(&mut observed, container.location(image), image, kernels)
                 };
-                let assessment = self.assess(container, reader, observe);
-                emit((assessment, observed));
+                if let Some(assessment) = self.assess(container, reader, observe) {
+                    emit((assessment, observed));
+                }
             };
         // Each keeps its place alive, so that the address cannot be used again.
         let mut open: HashMap<usize, OpenFile<T>> = HashMap::new();
@@ -139,12 +140,13 @@ impl Assessor<'_> {
         })
     }
 
+    /// `None` for a container that holds only other containers, which are judged as members.
     fn assess(
         &self,
         container: &Container,
         reader: &mut Reader,
         mut observe: impl FnMut(&Image, &[Kernel<'_>]),
-    ) -> Assessment {
+    ) -> Option<Assessment> {
         let candidates = Candidates::of(container);
         let mut fits: Vec<Fit> = self.gpus.iter().map(|gpu| fit(gpu, &candidates)).collect();
         let lacks_fit = fits.iter().any(|fit| fit.image.is_none());
@@ -173,7 +175,7 @@ impl Assessor<'_> {
                 return Ok(());
             }
             let object = CodeObject::parse(payload)?;
-            let kernels = object.kernels()?;
+            let kernels = container.kernels(&object)?;
             observe(image, &kernels);
             let names = kernels.iter().map(|kernel| self.names.intern(kernel.name));
             facts.kernels = Some(names.collect());
@@ -182,12 +184,16 @@ impl Assessor<'_> {
             }
             Ok(())
         });
+        let is_wrapper = images.iter().any(|facts| facts.kind == Some(Kind::Nested));
         images.retain(|facts| {
             container.images[facts.index].is_selected_device() && facts.kind != Some(Kind::Nested)
         });
 
+        if is_wrapper && images.is_empty() {
+            return None;
+        }
         let is_blank = container.images.iter().all(Image::is_host);
-        Assessment {
+        Some(Assessment {
             site: container.site.clone(),
             // A HIP bundle with nothing but its host entry fails on every GPU.
             vendor: candidates
@@ -201,7 +207,7 @@ impl Assessor<'_> {
                 .any(|image| !image.is_selected && !image.is_host()),
             images,
             fits,
-        }
+        })
     }
 
     /// The runtime picks by label, and only then does the loader look at the code.

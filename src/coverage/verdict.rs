@@ -109,9 +109,8 @@ impl<T> File<T> {
         if containers().all(|container| container.images.is_empty()) {
             return match &self.end.absence {
                 _ if is_filtered => plain(Verdict::No, "--target selects none of its code".into()),
-                Some(absence @ Absence::DebugFile) => plain(Verdict::HostOnly, absence.to_string()),
-                Some(absence) => plain(Verdict::Unknown, absence.to_string()),
-                None => plain(Verdict::HostOnly, "no device code".into()),
+                Some(Absence::DebugFile) | None => plain(Verdict::HostOnly, self.end.why_no_code()),
+                Some(_) => plain(Verdict::Unknown, self.end.why_no_code()),
             };
         }
         if containers().all(|container| container.vendor.is_none()) {

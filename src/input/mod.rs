@@ -8,6 +8,7 @@ use std::io;
 use std::ops::{Deref, Range};
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use offload_bundle::archive::Member;
 
@@ -21,9 +22,27 @@ use crate::sys::mapping::{self, Mapping};
 const MAX_READ: u64 = 4 << 10;
 pub const CHUNK_LEN: usize = 256 << 10;
 
+/// The memory of all [`Held`] bytes together.
+static HELD: AtomicUsize = AtomicUsize::new(0);
+
+struct Held(Vec<u8>);
+
+impl Held {
+    fn new(bytes: Vec<u8>) -> Held {
+        HELD.fetch_add(bytes.capacity(), Ordering::Relaxed);
+        Held(bytes)
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        HELD.fetch_sub(self.0.capacity(), Ordering::Relaxed);
+    }
+}
+
 #[derive(Clone)]
 enum Storage {
-    Heap(Arc<Vec<u8>>),
+    Heap(Arc<Held>),
     Mapped(Arc<Mapping>),
 }
 
@@ -37,6 +56,7 @@ pub struct Bytes {
 impl Bytes {
     /// Maps or reads a file. `-` is standard input.
     pub fn open(path: &Path) -> io::Result<Bytes> {
+        crate::sys::signals::set_last_input(path);
         if path == Path::new("-") {
             return Spool::drain(io::stdin().lock());
         }
@@ -90,7 +110,7 @@ impl From<Vec<u8>> for Bytes {
     fn from(bytes: Vec<u8>) -> Self {
         Bytes {
             range: 0..bytes.len(),
-            storage: Storage::Heap(Arc::new(bytes)),
+            storage: Storage::Heap(Arc::new(Held::new(bytes))),
         }
     }
 }
@@ -100,7 +120,7 @@ impl Deref for Bytes {
 
     fn deref(&self) -> &[u8] {
         match &self.storage {
-            Storage::Heap(bytes) => &bytes[self.range.clone()],
+            Storage::Heap(held) => &held.0[self.range.clone()],
             Storage::Mapped(mapping) => &mapping.bytes()[self.range.clone()],
         }
     }

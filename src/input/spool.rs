@@ -2,8 +2,9 @@
 
 use std::fs::File;
 use std::io::{self, Read, Write};
+use std::sync::atomic::Ordering;
 
-use super::Bytes;
+use super::{Bytes, HELD};
 
 /// Collects bytes in memory and, once there are many, in an unnamed temporary file.
 #[derive(Default)]
@@ -15,6 +16,8 @@ pub struct Spool {
 
 impl Spool {
     const MAX_MEMORY: usize = 16 << 20;
+    /// Once earlier spools hold this much between them, a new one gets no memory.
+    const MAX_HELD: usize = 256 << 20;
 
     pub fn drain(mut reader: impl Read) -> io::Result<Bytes> {
         let mut spool = Spool::default();
@@ -50,7 +53,9 @@ impl Spool {
 impl Write for Spool {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.len += bytes.len();
-        if self.len <= Self::MAX_MEMORY {
+        let has_room =
+            self.len <= Self::MAX_MEMORY && HELD.load(Ordering::Relaxed) < Self::MAX_HELD;
+        if has_room && self.file.is_none() {
             self.memory.extend(bytes);
         } else if let Err(error) = self.spill(bytes) {
             let directory = std::env::temp_dir();

@@ -72,8 +72,10 @@ impl Screen {
     }
 }
 
-/// Buffered stdout.
+/// Buffered stdout. If its reader leaves, the rest is discarded, so that the command still does its
+/// work and ends with its own status.
 pub struct Out {
+    stops_early: bool,
     writer: BufWriter<Box<dyn Write>>,
     pub screen: Screen,
 }
@@ -94,9 +96,16 @@ impl Out {
         // On a terminal, results and messages should appear in the order in which they arise.
         let capacity = if screen.width.is_some() { 0 } else { 64 << 10 };
         Out {
+            stops_early: false,
             writer: BufWriter::with_capacity(capacity, writer),
             screen,
         }
+    }
+
+    /// Makes a closed pipe an error, for a command whose only work is to print.
+    pub fn stopping_early(mut self) -> Out {
+        self.stops_early = true;
+        self
     }
 
     /// Shows names in full even on a terminal.
@@ -117,6 +126,16 @@ impl Out {
         }
         self.flush()
     }
+
+    fn unless_unread<T>(&mut self, result: io::Result<T>, pretence: T) -> io::Result<T> {
+        match result {
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe && !self.stops_early => {
+                self.writer = BufWriter::new(Box::new(io::sink()));
+                Ok(pretence)
+            }
+            result => result,
+        }
+    }
 }
 
 impl Write for Out {
@@ -124,18 +143,12 @@ impl Write for Out {
         if self.writer.capacity() == 0 {
             crate::progress::clear();
         }
-        self.writer.write(bytes)
+        let written = self.writer.write(bytes);
+        self.unless_unread(written, bytes.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.writer.flush()
-    }
-}
-
-/// For a result that decides the exit status, which must not depend on who reads how much of it.
-pub fn even_if_unread(printed: io::Result<()>) -> io::Result<()> {
-    match printed {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        printed => printed,
+        let flushed = self.writer.flush();
+        self.unless_unread(flushed, ())
     }
 }

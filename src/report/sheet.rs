@@ -58,6 +58,12 @@ impl Sheet {
         })
     }
 
+    /// See [`Out::stopping_early`].
+    pub fn stopping_early(mut self) -> Sheet {
+        self.out = self.out.stopping_early();
+        self
+    }
+
     /// Starts the array `key`, whose rows have these columns.
     pub fn begin<'a>(
         &mut self,

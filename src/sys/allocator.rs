@@ -23,6 +23,15 @@ fn widened(layout: Layout) -> Layout {
         .unwrap_or(layout)
 }
 
+/// Unless its caller can do without the block, the standard library is about to abort.
+fn checked(block: *mut u8) -> *mut u8 {
+    #[cfg(unix)]
+    if block.is_null() {
+        super::signals::expect_abort();
+    }
+    block
+}
+
 // SAFETY: every block comes from `System` and goes back to it, with the same widened layout.
 unsafe impl GlobalAlloc for Allocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
@@ -34,12 +43,12 @@ unsafe impl GlobalAlloc for Allocator {
             // SAFETY: the range is the block, and this advice never changes its contents.
             unsafe { libc::madvise(block.cast(), layout.size(), libc::MADV_HUGEPAGE) };
         }
-        block
+        checked(block)
     }
 
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         if layout.size().max(size) < HUGE_PAGE {
-            return unsafe { System.realloc(block, layout, size) };
+            return checked(unsafe { System.realloc(block, layout, size) });
         }
         // SAFETY: the caller vouches for the block and for the new size, and the blocks are distinct.
         unsafe {

@@ -6,6 +6,12 @@ use std::path::Path;
 
 pub use portable::*;
 
+/// Whether both paths lead to one file that exists.
+pub fn is_same_file(a: &Path, b: &Path) -> bool {
+    let identify = |path: &Path| identity(path, &path.metadata().ok()?).ok();
+    identify(a).is_some_and(|a| Some(a) == identify(b))
+}
+
 /// Makes an unnamed file in `directory`, which vanishes with the process unless it is [`link`]ed.
 #[cfg(target_os = "linux")]
 pub fn create_unnamed(directory: &Path, mode: u32) -> Option<File> {

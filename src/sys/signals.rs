@@ -1,16 +1,30 @@
 //! Leaves no temporary file behind when a signal ends the program, and turns the signals that
-//! stand for I/O errors into messages.
+//! stand for I/O errors and a lack of memory into messages.
 
+use std::path::Path;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicI32, Ordering};
 
+use crate::printable::Printable;
+
 #[cfg(unix)]
-pub use unix::{install, with_temporaries};
+pub use unix::{expect_abort, install, with_temporaries};
 #[cfg(not(unix))]
 pub use windows::{install, with_temporaries};
 
 static UNREADABLE_STATUS: AtomicI32 = AtomicI32::new(2);
 
-/// Sets the exit status for a mapped input that goes away while it is read.
+static LAST_INPUT: Mutex<String> = Mutex::new(String::new());
+
+/// Names the file to blame if memory runs out.
+pub fn set_last_input(path: &Path) {
+    let name = Printable(path.display()).to_string();
+    if let Ok(mut last) = LAST_INPUT.lock() {
+        *last = name;
+    }
+}
+
+/// Sets the exit status for a mapped input that goes away, and for a lack of memory.
 pub fn set_unreadable_status(status: u8) {
     UNREADABLE_STATUS.store(status.into(), Ordering::Relaxed);
 }
@@ -18,6 +32,7 @@ pub fn set_unreadable_status(status: u8) {
 #[cfg(unix)]
 #[allow(unsafe_code)]
 mod unix {
+    use std::cell::Cell;
     use std::collections::BTreeSet;
     use std::ffi::{c_int, c_void};
     use std::path::PathBuf;
@@ -31,6 +46,11 @@ mod unix {
 
     static TEMPORARIES: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
 
+    thread_local! {
+        /// An abort cannot be blocked, and its handler must not wait for its own thread.
+        static HOLDS_TEMPORARIES: Cell<bool> = const { Cell::new(false) };
+    }
+
     /// Runs `work` on the set of files to delete on a signal. Signals wait until it is done.
     pub fn with_temporaries<T>(work: impl FnOnce(&mut BTreeSet<PathBuf>) -> T) -> T {
         // SAFETY: both sets are plain data that the calls initialise.
@@ -39,7 +59,9 @@ mod unix {
             libc::pthread_sigmask(libc::SIG_BLOCK, &ending_set(), &mut previous);
             previous
         };
+        HOLDS_TEMPORARIES.set(true);
         let result = work(&mut TEMPORARIES.lock().unwrap_or_else(PoisonError::into_inner));
+        HOLDS_TEMPORARIES.set(false);
         // SAFETY: `previous` was filled in above.
         unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &previous, ptr::null_mut()) };
         result
@@ -107,15 +129,37 @@ mod unix {
         let address = unsafe { (*info).si_addr() }.addr();
         mapping::with_name_at(address, |name| {
             delete_temporaries();
-            for part in ["obundle: error: '", name, "': ", mapping::SHRANK, "\n"] {
-                // SAFETY: the pointer and the length are those of `part`.
-                unsafe { libc::write(2, part.as_ptr().cast(), part.len()) };
-            }
-            // SAFETY: `_exit` is async-signal-safe.
-            unsafe { libc::_exit(super::UNREADABLE_STATUS.load(Ordering::Relaxed)) }
+            fail(&["'", name, "': ", mapping::SHRANK]);
         });
         // SAFETY: `signal` is async-signal-safe.
         unsafe { libc::signal(libc::SIGBUS, libc::SIG_DFL) };
+    }
+
+    /// Turns the abort that follows a failed allocation into an error.
+    pub fn expect_abort() {
+        // SAFETY: the handler has the signature that `signal` asks for.
+        unsafe { libc::signal(libc::SIGABRT, on_abort as *const () as usize) };
+    }
+
+    extern "C" fn on_abort(_: c_int) {
+        if !HOLDS_TEMPORARIES.get() {
+            delete_temporaries();
+        }
+        let name = super::LAST_INPUT.try_lock();
+        fail(&[
+            "out of memory; the last file opened was '",
+            name.as_deref().map_or("", String::as_str),
+            "'",
+        ]);
+    }
+
+    fn fail(message: &[&str]) -> ! {
+        for part in ["obundle: error: "].iter().chain(message).chain(&["\n"]) {
+            // SAFETY: the pointer and the length are those of `part`.
+            unsafe { libc::write(2, part.as_ptr().cast(), part.len()) };
+        }
+        // SAFETY: `_exit` is async-signal-safe.
+        unsafe { libc::_exit(super::UNREADABLE_STATUS.load(Ordering::Relaxed)) }
     }
 }
 

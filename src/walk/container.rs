@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use anyhow::Result;
+use gpu_code_object::{CodeObject, Kernel};
 use offload_bundle::compressed::{Compressed, Header};
 use offload_bundle::text::Leader;
 use offload_bundle::{EntryId, Format, host};
@@ -11,6 +12,7 @@ use super::unit::Unit;
 use super::{Depth, Image, Kind, Location, Site, Walk, table};
 use crate::input::{Bytes, Stream};
 use crate::shares::Shares;
+use crate::usage::Resource;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Packaging {
@@ -42,6 +44,10 @@ pub struct Container {
 impl Container {
     pub(super) fn open(site: Site, unit: Unit, walk: &Walk<'_>) -> Result<Container> {
         let limits = &walk.limits.container;
+        // This comes first, because a container can fail after it has been decompressed.
+        let usage = site.place.usage.clone();
+        let stored = unit.bytes.len() as u64;
+        usage.add(Resource::Expansion, unit.plain_size.saturating_sub(stored))?;
         let mut container = Container {
             site,
             packaging: unit.packaging,
@@ -55,7 +61,13 @@ impl Container {
             packaging => container.images = table::images(packaging, &container.bytes, limits)?,
         }
         // Any number of entries can share one payload.
-        limits.check_size(container.expansion())?;
+        let sizes = container.images.iter().map(|image| image.size);
+        let total = sizes.fold(0, u64::saturating_add);
+        limits.check_size(total.saturating_sub(stored))?;
+        limits.check_entries(container.images.len() as u64)?;
+        usage.add(Resource::Expansion, total.saturating_sub(unit.plain_size))?;
+        usage.add_entries(container.images.iter().map(Image::names_len))?;
+
         container.mark_duplicates();
         for (index, image) in container.images.iter_mut().enumerate() {
             image.index = index;
@@ -75,6 +87,10 @@ impl Container {
                 .map(|entry| table::from_entry(entry, None))
                 .collect();
         } else {
+            self.site
+                .place
+                .usage
+                .add(Resource::Spooled, header.plain_size)?;
             let plain = Stream::open(&self.bytes, limits, walk.depth >= Depth::Hashes)?.expand()?;
             if let Some(Format::Text(leader)) = Format::detect(&plain) {
                 self.packaging = Packaging::Text(leader);
@@ -91,14 +107,6 @@ impl Container {
         }
         self.header = Some(header);
         Ok(())
-    }
-
-    /// How many more bytes its images have than it takes.
-    pub(super) fn expansion(&self) -> u64 {
-        let sizes = self.images.iter().map(|image| image.size);
-        let total = sizes.fold(0, u64::saturating_add);
-        let declared = self.header.map_or(0, |header| header.plain_size);
-        total.max(declared).saturating_sub(self.bytes.len() as u64)
     }
 
     fn mark_duplicates(&mut self) {
@@ -126,6 +134,17 @@ impl Container {
     pub fn has_machine_code(&self) -> bool {
         self.selected()
             .any(|image| image.kind.is_some_and(Kind::is_machine_code))
+    }
+
+    /// The kernels of one of its images, which count towards the file's limit.
+    pub fn kernels<'a>(&self, object: &CodeObject<'a>) -> Result<Vec<Kernel<'a>>> {
+        let kernels = object.kernels()?;
+        self.count_kernels(kernels.len())?;
+        Ok(kernels)
+    }
+
+    pub fn count_kernels(&self, count: usize) -> Result<()> {
+        Ok(self.site.place.usage.add(Resource::Kernels, count as u64)?)
     }
 
     pub fn location(&self, image: &Image) -> Location {

@@ -66,14 +66,12 @@ impl<'a> Discovery<'a> {
     }
 
     /// Counts one more member or container of `place`. False if the file has had its due.
-    pub fn may_go_on(&mut self, place: &Arc<Place>) -> Result<bool> {
-        let Err(error) = place.usage.add(1, 0, &self.walk.limits) else {
-            return Ok(true);
-        };
-        if place.is_first_refusal() {
-            self.problem(Problem::new(place, error))?;
+    pub fn may_go_on(&mut self, place: &Arc<Place>, name_len: usize) -> Result<bool> {
+        let outer_len: usize = place.members.iter().map(String::len).sum();
+        match place.usage.add_entries([outer_len + name_len]) {
+            Ok(()) => Ok(true),
+            Err(error) => self.problem(Problem::new(place, error)).map(|()| false),
         }
-        Ok(false)
     }
 
     /// Runs `contents`, and then says that `place` has ended and how much was found in it.
@@ -155,13 +153,13 @@ impl<'a> Discovery<'a> {
             Err(error) => return self.problem(Problem::new(place, error)),
         };
         for member in members {
-            if !self.may_go_on(place)? {
-                break;
-            }
             let member = match member {
                 Ok(member) => member,
                 Err(error) => return self.problem(Problem::new(place, error)),
             };
+            if !self.may_go_on(place, member.name.len())? {
+                break;
+            }
             let inner = place.member(member.name, 1, 1);
             let is_thin = member.range.is_none();
             // Its members are paths, which mean nothing inside a wheel and might lead back here.

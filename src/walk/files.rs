@@ -23,7 +23,7 @@ impl Discovery<'_> {
         };
         let mut seen = HashSet::new();
         for path in *paths {
-            let place = Place::root(path.clone());
+            let place = Place::root(path.clone(), true, self.walk.limits.container);
             if path != Path::new("-") && path.is_dir() {
                 self.enclosing(place, |discovery, _| discovery.directory(path, &mut seen))?;
             } else {
@@ -48,7 +48,7 @@ impl Discovery<'_> {
         let skipped = skipped.and_then(|path| identity(path, &fs::metadata(path).ok()?).ok());
         let (mut stack, mut links) = (vec![root.to_owned()], VecDeque::new());
         while let Some(path) = stack.pop().or_else(|| links.pop_front()) {
-            let place = Place::in_directory(path);
+            let place = Place::root(path, false, self.walk.limits.container);
             let mut is_new_file = || -> io::Result<bool> {
                 let metadata = fs::metadata(&place.path)?;
                 let identity = identity(&place.path, &metadata)?;

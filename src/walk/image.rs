@@ -109,6 +109,10 @@ impl Image {
         }
     }
 
+    pub(super) fn names_len(&self) -> usize {
+        self.id.as_ref().map_or(0, |id| id.as_str().len()) + self.target_name().len()
+    }
+
     pub fn is_host(&self) -> bool {
         self.kind == Some(Kind::Host)
     }

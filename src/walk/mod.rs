@@ -18,7 +18,7 @@ mod sections;
 mod select;
 mod table;
 mod unit;
-mod usage;
+
 mod worker;
 mod zip;
 
@@ -125,7 +125,7 @@ impl<'a> Walk<'a> {
 
     /// Walks a file that is already open, in place of the paths.
     pub fn over(mut self, path: PathBuf, bytes: Bytes) -> Self {
-        self.roots = Roots::Opened(Place::root(path), bytes);
+        self.roots = Roots::Opened(Place::root(path, true, self.limits.container), bytes);
         self
     }
 

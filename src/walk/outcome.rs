@@ -9,6 +9,7 @@ use super::{Location, Place};
 use crate::input::Bytes;
 use crate::message;
 use crate::status::Status;
+use crate::usage::Exhausted;
 use crate::wording::counted;
 
 /// Something that could not be read. The walk goes on after it.
@@ -18,6 +19,8 @@ pub struct Problem {
     pub message: String,
     /// A stable word for the kind of damage. `None` if the file itself may be sound.
     pub damage: Option<&'static str>,
+    /// Whether the file as a whole is over a limit, which every part of it that is left then finds.
+    is_refusal: bool,
 }
 
 /// An error that is no fault of the input.
@@ -36,6 +39,7 @@ impl Problem {
     pub(super) fn new(location: impl Into<Location>, error: impl Into<anyhow::Error>) -> Problem {
         let error = error.into();
         let cause = error.root_cause();
+        let is_refusal = cause.is::<Exhausted>();
         let damage = match (cause.downcast_ref(), cause.downcast_ref()) {
             (Some(Error::Truncated { .. }), _) => Some("truncated"),
             (Some(Error::Decompress(_)), _) => Some("bad-stream"),
@@ -51,13 +55,14 @@ impl Problem {
             ) => None,
             (_, Some(gpu_code_object::Error::Unsupported { .. })) => None,
             (_, Some(_)) => Some("bad-code-object"),
-            _ if cause.is::<io::Error>() || cause.is::<NotDamage>() => None,
+            _ if cause.is::<io::Error>() || cause.is::<NotDamage>() || is_refusal => None,
             _ => Some("malformed"),
         };
         Problem {
             location: location.into(),
             message: message::describe(&error),
             damage,
+            is_refusal,
         }
     }
 }
@@ -98,6 +103,17 @@ pub struct FileEnd {
 }
 
 impl FileEnd {
+    pub fn why_no_code(&self) -> String {
+        match &self.absence {
+            Some(absence) => absence.to_string(),
+            None if self.unopened > 0 => {
+                let count = counted(self.unopened, "file");
+                format!("no device code found; {count} of other formats, such as tar, went unread")
+            }
+            None => "no device code".to_owned(),
+        }
+    }
+
     /// Whether its having no device code is worth a word, as it is not for most files in a tree.
     pub fn is_remarkable(&self) -> bool {
         matches!(self.absence, Some(Absence::Elsewhere(_)))
@@ -124,7 +140,11 @@ impl Outcome {
     }
 
     pub(super) fn add(&mut self, problem: &Problem) {
-        if !(self.damage_is_a_result && problem.damage.is_some()) {
+        let mut of_this_file = (self.errors.iter().rev()).take_while(|earlier| {
+            Arc::ptr_eq(&earlier.location.place.usage, &problem.location.place.usage)
+        });
+        let is_repeat = problem.is_refusal && of_this_file.any(|earlier| earlier.is_refusal);
+        if !(is_repeat || self.damage_is_a_result && problem.damage.is_some()) {
             message::error(format_args!("{}: {}", problem.location, problem.message));
             self.errors.push(problem.clone());
         }
@@ -134,18 +154,13 @@ impl Outcome {
         if let Some(Err(error)) = end.bytes.as_ref().map(Bytes::check_intact) {
             return Some(Problem::new(&end.place, error));
         }
-        let note = match &end.absence {
-            _ if !end.is_remarkable() => return None,
-            Some(absence @ Absence::Unopened(_)) => {
-                return Some(Problem::new(&end.place, NotDamage(absence.to_string())));
-            }
-            Some(absence) => absence.to_string(),
-            None if end.unopened > 0 => {
-                let count = counted(end.unopened, "file");
-                format!("no device code found; {count} of other formats, such as tar, went unread")
-            }
-            None => "no device code".to_owned(),
-        };
+        if !end.is_remarkable() {
+            return None;
+        }
+        let note = end.why_no_code();
+        if let Some(Absence::Unopened(_)) = end.absence {
+            return Some(Problem::new(&end.place, NotDamage(note)));
+        }
         self.notes.push((end.place.clone(), note));
         None
     }

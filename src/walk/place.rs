@@ -3,10 +3,11 @@
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+
+use offload_bundle::Limits;
 
 use super::Image;
-use super::usage::Usage;
+use crate::usage::Usage;
 
 /// A file, or a member of one at any depth.
 #[derive(Debug)]
@@ -21,27 +22,17 @@ pub struct Place {
     /// Whether it lies within an image of some container.
     pub is_nested: bool,
     pub(super) usage: Arc<Usage>,
-    was_refused: AtomicBool,
 }
 
 impl Place {
-    pub(super) fn root(path: PathBuf) -> Arc<Place> {
-        Place::file(path, true)
-    }
-
-    pub(super) fn in_directory(path: PathBuf) -> Arc<Place> {
-        Place::file(path, false)
-    }
-
-    fn file(path: PathBuf, is_named: bool) -> Arc<Place> {
+    pub(super) fn root(path: PathBuf, is_named: bool, limits: Limits) -> Arc<Place> {
         Arc::new(Place {
             path,
             members: Vec::new(),
             density: 1.0,
             is_named,
             is_nested: false,
-            usage: Arc::default(),
-            was_refused: false.into(),
+            usage: Arc::new(Usage::new(limits)),
         })
     }
 
@@ -73,13 +64,7 @@ impl Place {
             is_named: false,
             is_nested,
             usage: self.usage.clone(),
-            was_refused: false.into(),
         })
-    }
-
-    /// True only once: that the file is over its limits needs saying once for each place cut short.
-    pub(super) fn is_first_refusal(&self) -> bool {
-        !self.was_refused.swap(true, Ordering::Relaxed)
     }
 
     /// The last component of the innermost name.

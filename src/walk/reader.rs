@@ -7,6 +7,7 @@ use offload_bundle::fatbin::Fatbin;
 use super::{Container, Depth, Image, Kind, Packaging, Problem};
 use crate::input::{Bytes, Spool, Stream};
 use crate::sys::mapping;
+use crate::usage::Resource;
 
 /// Beyond this an image is decompressed to a temporary file, not to memory.
 pub(super) const MAX_IMAGE_IN_MEMORY: u64 = 160 << 20;
@@ -55,10 +56,15 @@ impl Reader {
             problems,
             nested,
         } = self;
+        let usage = &container.site.place.usage;
         let mut deliver = |image: &Image, payload: Result<&[u8]>| {
+            if usage.check().is_err() {
+                return;
+            }
             let visited = payload.and_then(|payload| {
                 let kind = image.kind.unwrap_or_else(|| Kind::of(payload));
                 if kind == Kind::Nested && image.kind.is_none() {
+                    usage.add(Resource::Spooled, image.size)?;
                     nested.push((image.index, Spool::drain(payload)?));
                 }
                 visit(image, kind, payload).inspect(|()| mapping::done_with(payload))
@@ -85,7 +91,7 @@ impl Reader {
         if buffer.capacity() > MAX_IDLE_BUFFER {
             *buffer = Vec::new();
         }
-        let Err(error) = result else {
+        let Err(error) = result.and_then(|()| Ok(usage.check()?)) else {
             return true;
         };
         problems.push(Problem::new(&container.site, error));

@@ -104,7 +104,7 @@ impl Discovery<'_> {
         let mut problems = 0;
         while let Some(at) = next
             && problems < MAX_PROBLEMS
-            && self.may_go_on(place)?
+            && self.may_go_on(place, section.map_or(0, |section| section.name.len()))?
         {
             let site = self.site(place, section);
             match Unit::measure(&bytes.slice(at..bytes.len()), &self.walk.limits.container) {
@@ -149,7 +149,7 @@ impl Discovery<'_> {
                     continue;
                 }
             }
-            if !self.may_go_on(place)? {
+            if !self.may_go_on(place, section.map_or(0, |section| section.name.len()))? {
                 break;
             }
             let mut site = self.site(place, section);

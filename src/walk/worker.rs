@@ -3,8 +3,8 @@
 use anyhow::Result;
 
 use super::discover::{Discovery, Step};
-use super::unit::Unit;
-use super::{Container, Event, Inspect, Kind, Location, Problem, Reader, Site, Walk};
+
+use super::{Container, Event, Inspect, Kind, Location, Problem, Reader, Walk};
 use crate::sys::mapping;
 
 pub(super) type Deliver<'a, T> = dyn FnMut(Event<T>) -> Result<()> + 'a;
@@ -33,11 +33,13 @@ impl<'a, I> Worker<'a, I> {
         let container = match step {
             Step::Problem(problem) => return deliver(Event::Problem(problem)),
             Step::FileEnd(end) => return deliver(Event::FileEnd(end)),
-            Step::Container(site, unit) => match self.open(site, unit) {
-                Ok(container) => container,
-                Err(Some(problem)) => return deliver(Event::Problem(problem)),
-                Err(None) => return Ok(()),
-            },
+            Step::Container(site, unit) => {
+                let location = Location::from(&site);
+                match Container::open(site, unit, self.walk) {
+                    Ok(container) => container,
+                    Err(error) => return deliver(Event::Problem(Problem::new(location, error))),
+                }
+            }
         };
         let mut delivered = Ok(());
         (self.inspect)(&container, &mut self.reader, &mut |item| {
@@ -51,21 +53,6 @@ impl<'a, I> Worker<'a, I> {
             deliver(Event::Problem(problem))?;
         }
         self.enter_nested(&container, deliver)
-    }
-
-    /// Fails without a problem if its place has already been refused.
-    fn open(&self, site: Site, unit: Unit) -> Result<Container, Option<Problem>> {
-        let location = Location::from(&site);
-        let place = &location.place;
-        let charge = |entries, expansion| {
-            let added = place.usage.add(entries, expansion, &self.walk.limits);
-            added.map_err(|error| place.is_first_refusal().then(|| Problem::new(place, error)))
-        };
-        charge(0, 0)?;
-        let container = Container::open(site, unit, self.walk)
-            .map_err(|error| Problem::new(location.clone(), error))?;
-        charge(container.images.len() as u64, container.expansion())?;
-        Ok(container)
     }
 
     fn enter_nested<T>(&mut self, container: &Container, deliver: &mut Deliver<'_, T>) -> Result<()>
@@ -82,7 +69,7 @@ impl<'a, I> Worker<'a, I> {
         let mut perform = |step| self.perform(step, deliver);
         let mut discovery = Discovery::new(walk, &mut perform);
         for (index, bytes) in nested {
-            if !discovery.may_go_on(&site.place)? {
+            if !discovery.may_go_on(&site.place, 0)? {
                 break;
             }
             let image = &container.images[index];

@@ -15,6 +15,7 @@ use super::outcome::NotDamage;
 use super::{Depth, Place, Problem};
 use crate::input::{Bytes, CHUNK_LEN, Spool};
 use crate::sys::mapping;
+use crate::usage::Resource;
 
 /// Members this small are always read whole, so that damage cannot disguise one as uninteresting.
 const SMALL: u64 = 64 << 10;
@@ -31,7 +32,7 @@ impl Discovery<'_> {
         };
         let mut entries = archive.entries();
         let (mut count, mut stored_total) = (0, 0u64);
-        while self.may_go_on(place)? {
+        loop {
             let record = match entries.next_entry() {
                 Ok(Some(record)) => record,
                 // Old writers let the count wrap at 16 bits, so it can only be a minimum.
@@ -49,13 +50,16 @@ impl Discovery<'_> {
             if stored_total > bytes.len() as u64 {
                 return self.problem(Problem::new(place, damaged("its members overlap")));
             }
-            let inner = place.member(record.file_path().as_ref(), stored, size);
+            let name = record.file_path();
+            if !self.may_go_on(place, name.as_ref().len())? {
+                return Ok(());
+            }
+            let inner = place.member(name.as_ref(), stored, size);
             match self.member(place, &archive, &record, bytes) {
                 Ok(contents) => self.file(inner, contents, 0, size.saturating_sub(stored))?,
                 Err(error) => self.problem(Problem::new(&inner, error))?,
             }
         }
-        Ok(())
     }
 
     /// The member, or only its start if that shows it to be of no interest.
@@ -99,7 +103,9 @@ impl Discovery<'_> {
             return Ok(prefix.into());
         }
 
-        place.usage.inflate(size, &self.walk.limits)?;
+        // One member that is refused leaves room for smaller ones.
+        self.walk.limits.container.check_size(size)?;
+        place.usage.add(Resource::Spooled, size)?;
         let whole = prefix.chain(reader);
         if is_stored || !is_wanted {
             copy_checked(whole, record, io::sink())?;

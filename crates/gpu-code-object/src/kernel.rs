@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::{Launch, Occupancy, Result, amdgpu, cubin, ptx};
+use crate::{Error, Launch, Occupancy, Result, amdgpu, cubin, ptx};
 
 /// A function that the host can launch, and the resources that it needs.
 ///
@@ -130,6 +130,15 @@ impl<'data> Kernel<'data> {
     pub(crate) fn required_block_size(&self) -> Option<u32> {
         self.required_threads.map(thread_count)
     }
+}
+
+/// A kernel's record here is ten times the size of the least that a file can spend on one.
+pub(crate) fn check_count(count: usize) -> Result<()> {
+    if count >= 1_000_000 {
+        let what = "a code object with over a million functions";
+        return Err(Error::Unsupported { what });
+    }
+    Ok(())
 }
 
 pub(crate) fn thread_count([x, y, z]: [u32; 3]) -> u32 {

@@ -13,6 +13,9 @@ const HEADER_LEN: u64 = 60;
 /// The size field has ten digits.
 const MAX_MEMBER_LEN: u64 = 9_999_999_999;
 
+/// Any number of members can point at one name.
+const MAX_NAME_LEN: usize = 4096;
+
 fn damaged(problem: impl ToString) -> Error {
     Error::host("archive", problem)
 }
@@ -34,6 +37,9 @@ pub fn members(data: &[u8]) -> Result<impl Iterator<Item = Result<Member<'_>>>> 
     let archive = ArchiveFile::parse(data).map_err(damaged)?;
     let members = archive.members().map(|member| {
         let member = member.map_err(damaged)?;
+        if member.name().len() > MAX_NAME_LEN {
+            return Err(damaged("a member's name is longer than any path"));
+        }
         if member.is_thin() {
             return Ok(Member {
                 name: member.name(),

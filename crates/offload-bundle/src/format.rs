@@ -62,21 +62,18 @@ impl Format {
     ///
     /// Payloads hold such bytes too, so search only where no size tells, as after damage.
     pub fn find(data: &[u8]) -> Option<usize> {
-        let signatures = [
-            MAGIC.as_bytes(),
-            compressed::MAGIC,
-            &fatbin::SIGNATURE[..4],
-            offload_binary::MAGIC,
-        ];
-        let begins_like = |word: &[u8]| signatures.iter().any(|known| known[..4] == *word);
-        let starts = data
-            .windows(4)
-            .enumerate()
-            .filter(|(_, word)| begins_like(word));
-        starts.map(|(at, _)| at).find(|at| {
-            signatures
-                .iter()
-                .any(|known| data[*at..].starts_with(known))
+        (0..data.len()).find(|at| match data[*at..] {
+            [b'_', ..] => data[*at..].starts_with(MAGIC.as_bytes()),
+            // The short magic numbers occur by chance, so a known version has to follow.
+            [_, _, _, _, 1..=3, 0, ..] => {
+                let magics = [
+                    compressed::MAGIC,
+                    &fatbin::SIGNATURE[..4],
+                    offload_binary::MAGIC,
+                ];
+                magics.contains(&&data[*at..][..4])
+            }
+            _ => false,
         })
     }
 }

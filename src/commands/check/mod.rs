@@ -9,7 +9,6 @@ use gpu_code_object::Gpu;
 use crate::coverage::{Assessor, File, Judgement, Verdict, assumption, parse_gpus};
 use crate::figures::LaunchOptions;
 use crate::names::Names;
-use crate::report::even_if_unread;
 use crate::status::Status;
 use crate::walk::{self, Depth, Place};
 use budget::{Budgets, Gauge, Measured, Violation};
@@ -106,10 +105,10 @@ pub fn run(args: &Args) -> Result<Status> {
         },
     )?;
 
-    even_if_unread(match args.report.format() {
-        Some(format) => report::print_sheet(&findings, format, !asked.is_empty(), &outcome),
-        None => report::print_text(&findings, args, &asked, &outcome),
-    })?;
+    match args.report.format() {
+        Some(format) => report::print_sheet(&findings, format, !asked.is_empty(), &outcome)?,
+        None => report::print_text(&findings, args, &asked, &outcome)?,
+    }
     let is_accepted = |answer: &Answer| args.accepts(answer.judgement.verdict);
     let is_excused = |violation: &Violation| violation.value.is_none() && args.allow_unknown;
     let passes =

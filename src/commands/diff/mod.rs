@@ -9,7 +9,6 @@ use anyhow::Result;
 use crate::figures::LaunchOptions;
 use crate::message;
 use crate::names::Names;
-use crate::report::even_if_unread;
 use crate::status::Status;
 use crate::walk::{self, Depth, Outcome, Walk};
 use crate::wording::counted;
@@ -73,10 +72,10 @@ pub fn run(args: &Args) -> Result<Status> {
         message::warning("what could not be read counts as absent in this comparison");
     }
     let difference = Difference::between(&mut old, &mut new);
-    even_if_unread(match args.json {
-        true => report::print_json(&difference, &outcome),
-        false => report::print_text(&difference, args.long, &outcome),
-    })?;
+    match args.json {
+        true => report::print_json(&difference, &outcome)?,
+        false => report::print_text(&difference, args.long, &outcome)?,
+    }
     let fails = args.exit_code && !difference.is_empty()
         || args.fail_on_regression && difference.has_regression();
     Ok(outcome.status().with_finding(fails))

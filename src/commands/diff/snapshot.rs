@@ -111,7 +111,7 @@ impl Snapshot {
                 target_key: names.intern(target.as_str()),
                 target,
             });
-            for kernel in CodeObject::parse(payload)?.kernels()? {
+            for kernel in container.kernels(&CodeObject::parse(payload)?)? {
                 let (name, stable) = (names.intern(kernel.name), stable_name(kernel.name));
                 snapshot.kernels.push(Instance {
                     origin: origin.clone(),

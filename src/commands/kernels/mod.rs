@@ -70,7 +70,7 @@ pub fn run(args: &Args) -> Result<Status> {
     let sort = args.sort.or(top.map(|_| usual_key));
     let outcome = match (args.report.format(), sort) {
         (Some(format), _) => {
-            let mut sheet = Sheet::new(format)?;
+            let mut sheet = Sheet::new(format)?.stopping_early();
             let encoder = sheet.begin("kernels", row::columns(args))?;
             let outcome = match sort {
                 None => query.stream_encoded(&encoder, &mut sheet)?,

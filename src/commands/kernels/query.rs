@@ -64,7 +64,7 @@ impl<'a> Query<'a> {
                 return Ok(());
             }
             let object = CodeObject::parse(payload)?;
-            let mut kernels = object.kernels()?;
+            let mut kernels = container.kernels(&object)?;
             kernels.retain(|kernel| self.admits(kernel));
             if kernels.is_empty() {
                 return Ok(());

@@ -31,7 +31,7 @@ impl KernelTable {
                 .chain([("KERNEL", Left)]),
         );
         KernelTable {
-            out: Out::new().wide(args.wide),
+            out: Out::new().stopping_early().wide(args.wide),
             table,
             mangled: args.mangled,
             place: None,

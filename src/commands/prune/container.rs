@@ -64,6 +64,16 @@ pub struct Pruner<'a> {
 
 impl Pruner<'_> {
     pub fn edit(&self, container: &Container, reader: &mut Reader) -> Result<Edit> {
+        let edit = self.decide(container, reader)?;
+        // A stream that is copied as it is has its hash checked too.
+        let was_read = edit.recompressed.is_some() || edit.untouched == Some(Untouched::NoRoom);
+        if container.header.is_some() && !was_read {
+            reader.read(container, |image| image.index == 0, |_, _, _| Ok(()));
+        }
+        Ok(edit)
+    }
+
+    fn decide(&self, container: &Container, reader: &mut Reader) -> Result<Edit> {
         let site = &container.site;
         let mut edit = Edit {
             packaging: container.packaging,

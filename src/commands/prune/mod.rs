@@ -16,7 +16,7 @@ use crate::message::{self, quoted};
 use crate::names::Names;
 use crate::output::{Batch, Mode, Output};
 use crate::status::Status;
-use crate::sys::file::{identity, size_on_disk};
+use crate::sys::file::{is_same_file, size_on_disk};
 use crate::walk::{self, Container, Depth, Reader, Walk};
 use container::{Edit, Pruner, Witnesses};
 use report::Report;
@@ -149,9 +149,11 @@ impl Job<'_> {
     fn open(&self) -> Result<Bytes> {
         let path = &self.args.path;
         ensure!(!path.is_dir(), "prune takes one file, not a directory");
-        let identify = |path: &Path| identity(path, &fs::metadata(path).ok()?).ok();
-        let is_output = identify(path).is_some()
-            && identify(path) == self.args.output.as_deref().and_then(identify);
+        let is_output = self
+            .args
+            .output
+            .as_ref()
+            .is_some_and(|output| is_same_file(path, output));
         ensure!(
             !is_output || self.args.dry_run,
             "the output is the input, which prune never changes"

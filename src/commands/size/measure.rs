@@ -85,6 +85,7 @@ impl Meter<'_> {
                     size: image.size,
                 };
                 images.push(self.divide(
+                    container,
                     image,
                     kind,
                     amount,
@@ -140,6 +141,7 @@ impl Meter<'_> {
 
     fn divide(
         &self,
+        container: &Container,
         image: &Image,
         kind: Kind,
         amount: Amount,
@@ -195,7 +197,8 @@ impl Meter<'_> {
             measured.sections.push(part(name, amount, None));
         }
 
-        let (kernels, functions) = (object.kernels()?, object.functions()?);
+        let (kernels, functions) = (container.kernels(&object)?, object.functions()?);
+        container.count_kernels(functions.len())?;
         let kernels = kernels.iter().map(|kernel| {
             (
                 kernel.name,

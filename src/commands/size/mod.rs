@@ -8,11 +8,13 @@ mod waste;
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use regex::bytes::Regex;
 
+use crate::message::quoted;
 use crate::names::{Names, parse_pattern};
 use crate::status::Status;
+use crate::sys::file::is_same_file;
 use crate::walk::{self, Container, Depth, Event, Reader};
 use measure::Meter;
 use tally::Tally;
@@ -78,6 +80,14 @@ impl Args {
 }
 
 pub fn run(args: &Args) -> Result<Status> {
+    if let Some(page) = &args.html {
+        let is_input = args
+            .inputs
+            .paths
+            .iter()
+            .any(|path| is_same_file(path, page));
+        ensure!(!is_input, "--html would replace the input {}", quoted(page));
+    }
     let names = Names::default();
     let meter = Meter {
         args,

@@ -71,6 +71,7 @@ fn stage(
     create: impl Fn() -> Result<Output>,
 ) -> Result<(Vec<Extracted>, Batch)> {
     let (mut images, mut batch, mut failure) = (Vec::new(), Batch::default(), None);
+    let mut has_host_object = false;
     let is_intact = reader.read(container, wanted, |image, kind, payload| {
         // What is nested is extracted image by image.
         if kind == Kind::Nested || failure.is_some() {
@@ -81,6 +82,10 @@ fn stage(
                 Plan::of(&payload[..CodeObject::parse(payload)?.len()])
             }
             Packaging::Sections if kind == Kind::Host => {
+                // Every host entry stands for the same object.
+                if std::mem::replace(&mut has_host_object, true) {
+                    return Ok(());
+                }
                 Object::parse(&container.bytes)?.retain_entries(|_| false)?
             }
             _ => Plan::of(payload),
@@ -126,9 +131,14 @@ fn to_stdout(walk: &Walk<'_>, args: &Args) -> Result<Status> {
             .count();
         // Once there are two, only their number is of any use.
         if selected.fetch_add(count, Ordering::Relaxed) == 0 && count == 1 {
-            emit(stage(container, reader, is_wanted, || {
-                Output::create(&args.output, Mode::Usual)
-            }));
+            let create = || Output::create(&args.output, Mode::Usual);
+            match stage(container, reader, is_wanted, create) {
+                // It was a container itself, whose images come next.
+                Ok((images, _)) if images.is_empty() => {
+                    _ = selected.fetch_sub(1, Ordering::Relaxed)
+                }
+                staged => emit(staged),
+            }
         }
     };
     let mut staged = None;

@@ -49,10 +49,10 @@ pub fn run(args: &Args) -> Result<Status> {
         Ok(())
     })?;
 
-    report::even_if_unread(match args.report.format() {
-        Some(format) => print_sheet(&findings, format, &outcome),
-        None => print_text(&mut findings, images, args.long, &outcome),
-    })?;
+    match args.report.format() {
+        Some(format) => print_sheet(&findings, format, &outcome)?,
+        None => print_text(&mut findings, images, args.long, &outcome)?,
+    }
     let fails = findings
         .iter()
         .any(|finding| args.strict || finding.severity == Severity::Error);
@@ -96,7 +96,8 @@ fn print_text(
             writeln!(out, "{label}: {location}: {message} [{}]", finding.code)?;
         }
         if shown < alike.len() {
-            writeln!(out, "  {}", and_more(alike.len() - shown))?;
+            let more = and_more(alike.len() - shown);
+            writeln!(out, "  {more} [{}]", alike[0].code)?;
         }
     }
     let errors = findings

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::*;
-use crate::util::craft::{archive, with_field};
+use crate::util::craft::{Ccob, ZSTD, archive, bundle, with_field, without_sections};
 use crate::util::fixture_bytes;
 
 /// One fixture for each reader.
@@ -315,4 +315,28 @@ fn the_bundles_after_a_damaged_one_keep_their_numbers() {
     dir.write("lib.so", with_field(&library, count_at, 8, 1 << 60));
     let listed = dir.run("list --json lib.so -t gfx1100").exits(2).json();
     assert_eq!(rows(&listed["images"], "container"), ["1"]);
+}
+
+#[test]
+fn a_file_without_sections_shows_a_cut_by_its_segments() {
+    let (dir, library) = (Dir::new(), without_sections(&fixture_bytes("amd/two.so")));
+    dir.write("whole", &library)
+        .run("verify whole")
+        .succeeds()
+        .prints("4 images");
+    dir.write("cut", &library[..library.len() / 2])
+        .run("verify cut")
+        .exits(1)
+        .prints("[truncated]");
+}
+
+#[test]
+fn prune_checks_the_hash_of_a_bundle_that_it_only_copies() {
+    let dir = Dir::new();
+    let plain = bundle(&[(GFX908, &fixture_bytes("amd/k908.co"))]);
+    dir.write("stale", Ccob::new(2, ZSTD, &plain).bytes());
+    dir.run("prune stale -k gfx908 -o out")
+        .exits(2)
+        .says("hash");
+    assert!(!dir.has("out"));
 }

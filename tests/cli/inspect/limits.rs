@@ -1,7 +1,9 @@
 //! Small files that ask the reading commands for a great deal.
 
 use super::*;
-use crate::util::craft::{Ccob, ZSTD, archive, bundle, sharing_bundle, with_field};
+use crate::util::craft::{
+    Ccob, ZLIB, ZSTD, archive, bundle, sharing_bundle, with_field, without_sections,
+};
 use crate::util::fixture_bytes;
 
 #[test]
@@ -85,13 +87,10 @@ fn nesting_cannot_multiply_the_entries() {
         let run = dir.command(&format!("{command} good --json"));
         let run = run.env("OBUNDLE_MAX_ENTRIES", "1000").run();
         run.exits(2)
-            .says("in the file as a whole")
+            .says("the file as a whole")
             .says("OBUNDLE_MAX_ENTRIES raises it");
         let failed = rows(&run.json()["errors"], "path");
-        assert!(
-            failed.len() < 10 && !failed.contains(&"good".into()),
-            "{failed:?}"
-        );
+        assert!(failed == ["plain"] || failed == ["packed"], "{failed:?}");
     }
 }
 
@@ -107,7 +106,7 @@ fn members_and_containers_count_towards_the_limit_of_their_file() {
                 .run()
         };
         with("3").succeeds_quietly();
-        with("2").exits(2).says("in the file as a whole");
+        with("2").exits(2).says("the file as a whole");
     }
 }
 
@@ -122,7 +121,7 @@ fn what_containers_expand_to_is_limited_together() {
         };
         assert!(!with(10).stderr.contains("limit"));
         with(11)
-            .says("in the file as a whole")
+            .says("the file as a whole")
             .says("OBUNDLE_MAX_SIZE raises it");
     }
 }
@@ -142,18 +141,106 @@ fn entries_that_share_a_payload_each_count_towards_the_size_limit() {
 #[test]
 fn a_search_through_false_signatures_ends() {
     let dir = Dir::new();
-    let stripped = with_field(
-        &with_field(&fixture_bytes("amd/two.so")[..64], 0x28, 8, 0),
-        0x3c,
-        4,
-        0,
-    );
+    let stripped = without_sections(&fixture_bytes("amd/kpack.so"));
     let with = |signature: &[u8]| {
         dir.write("in", [stripped.clone(), signature.repeat(200_000)].concat());
         dir.run("list in")
     };
-    with(b"CCOB").exits(2).says("begin like a container");
-    with(b"\x50\xed\x55\xba")
+    with(b"CCOB\x02\0").exits(2).says("begin like a container");
+    with(b"CCOB").succeeds_quietly();
+    with(b"\x50\xed\x55\xba\x01\0")
         .succeeds_quietly()
         .prints("no device code");
+}
+
+#[test]
+fn a_container_that_fails_still_counts_for_what_it_expanded_to() {
+    let dir = Dir::new();
+    let mut failing = Ccob::new(3, ZLIB, &[7; 60_000]);
+    *failing.stream.last_mut().unwrap() ^= 1;
+    let run = dir
+        .write("in", failing.bytes().repeat(90))
+        .command("list in --json");
+    let run = run.env("OBUNDLE_MAX_SIZE", "64K").run();
+    assert_eq!(
+        rows(
+            &run.exits(2).says("the file as a whole").json()["errors"],
+            "path"
+        )
+        .len(),
+        2
+    );
+}
+
+#[test]
+fn the_members_of_an_archive_share_their_limit_in_drop_in_mode() {
+    let dir = Dir::new();
+    let packed = Ccob::new(3, ZSTD, &bundle(&[(GFX906, &[0; 60_000])])).bytes();
+    dir.write("in", archive(&[("a.o", &packed[..]); 11]));
+    let run = dir.command(&format!(
+        "-unbundle -type=a -input=in -targets={GFX906} -output=out"
+    ));
+    run.env("OBUNDLE_MAX_SIZE", "64K")
+        .run()
+        .fails_with("the file as a whole");
+}
+
+#[test]
+fn kernels_count_towards_the_limit_of_their_file() {
+    let dir = Dir::new();
+    let ptx = ".version 8.0 .target sm_75 ".to_owned() + &".entry k(){}".repeat(500);
+    dir.write(
+        "in",
+        sharing_bundle("hip-nvptx64-nvidia-cuda--sm_75", 3, ptx.as_bytes()),
+    );
+    for command in [
+        "kernels --ptx in",
+        "size in",
+        "diff in in",
+        "check --max-shared 0 in",
+    ] {
+        let with = |limit| dir.command(command).env("OBUNDLE_MAX_ENTRIES", limit).run();
+        assert!(!with("15").stderr.contains("limit"));
+        with("14").exits(2).says("over the limit of 1,400 kernels");
+    }
+}
+
+#[test]
+fn a_long_name_counts_as_several_members() {
+    let dir = Dir::new();
+    let run = |name: &str| {
+        dir.write("in", zip(&[(name, b"")]));
+        dir.command("list in").env("OBUNDLE_MAX_ENTRIES", "1").run()
+    };
+    run("short").succeeds_quietly();
+    run(&"long".repeat(1000))
+        .exits(2)
+        .says("the file as a whole");
+}
+
+/// Each expansion is small enough for memory, and all of them together are not.
+#[cfg(target_os = "linux")]
+#[test]
+fn many_expansions_are_not_all_held_in_memory() {
+    let dir = Dir::new();
+    let plain = [bundle(&[(GFX906, b"code")]), vec![0; 15 << 20]].concat();
+    dir.write(
+        "in",
+        Ccob::new(3, ZSTD, &sharing_bundle(GFX906, 40, &plain)).bytes(),
+    );
+    // Unlike -v, this leaves out mapped files.
+    dir.command_after("ulimit -d 500000", "kernels in")
+        .run()
+        .succeeds();
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_lack_of_memory_is_an_error() {
+    let dir = Dir::new();
+    let ptx = ".version 8.0 .target sm_75 ".to_owned() + &".entry k(){}".repeat(400_000);
+    let run = dir
+        .write("in.ptx", ptx)
+        .command_after("ulimit -d 50000", "kernels --ptx in.ptx");
+    run.run().exits(2).says("out of memory").says("'in.ptx'");
 }

@@ -1,6 +1,7 @@
 //! What a newcomer types first, and what must not mislead them.
 
 use super::*;
+use crate::util::craft::{Ccob, ZSTD, bundle};
 
 #[test]
 fn a_file_in_place_of_a_command_gets_a_tip() {
@@ -115,4 +116,73 @@ fn code_is_not_written_to_a_terminal() {
             .run();
         run.exits(2).says("does not write to a terminal");
     }
+}
+
+#[test]
+fn extraction_goes_on_when_nobody_reads_its_report() {
+    let dir = Dir::new();
+    dir.write("in", bundle(&[(GFX906, b"code")]).repeat(1000));
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    dir.command("unbundle --json in -o out")
+        .stdout(writer)
+        .run()
+        .succeeds_quietly();
+    assert_eq!(dir.names("out").len(), 1000);
+}
+
+#[test]
+fn a_page_does_not_replace_the_file_that_it_shows() {
+    Dir::with(&["amd/k908.co"])
+        .run("size --html k908.co ./k908.co")
+        .exits(2)
+        .says("would replace");
+}
+
+#[test]
+fn bundling_what_no_gpu_loads_gets_a_warning() {
+    let dir = Dir::with(&["amd/h.o"]);
+    let run = dir
+        .write("empty", "")
+        .run("bundle -o out gfx906=empty gfx908=h.o");
+    run.succeeds()
+        .says("'empty' is empty")
+        .says("'h.o' is a host file");
+}
+
+#[test]
+fn a_bundle_around_a_bundle_is_no_image_and_gets_no_verdict() {
+    let dir = Dir::with(&["amd/k908.co"]);
+    let inner = bundle(&[(GFX908, &dir.read("k908.co"))]);
+    dir.write(
+        "in",
+        Ccob::new(2, ZSTD, &bundle(&[(GFX908, &inner)])).bytes(),
+    );
+    assert_eq!(
+        dir.run("unbundle --no-verify in -o -").succeeds().stdout,
+        dir.read("k908.co")
+    );
+    let checked = dir.run("check -g gfx908 in --json").succeeds().json();
+    assert_eq!(rows(&checked["results"], "verdict"), ["native"]);
+}
+
+#[test]
+fn check_says_what_went_unread_in_a_wheel() {
+    let dir = Dir::new();
+    dir.write("in.whl", zip(&[("k.co.gz", b"\x1f\x8b\x08")]));
+    dir.run("check -g gfx908 in.whl")
+        .succeeds()
+        .prints("1 file of other formats");
+}
+
+#[test]
+fn the_host_of_an_object_is_extracted_once_under_any_number_of_spellings() {
+    let dir = Dir::with(&["amd/h.o", "amd/k906.co"]);
+    let targets = "host-x86_64-unknown-linux,hip-amdgcn-amd-amdhsa-gfx906";
+    dir.run(&format!(
+        "-type=o -targets={targets} -input=h.o -input=k906.co -output=fat.o"
+    ))
+    .succeeds();
+    dir.run("unbundle fat.o -o out").succeeds();
+    assert_eq!(dir.names("out"), ["fat.o.0.gfx906.co", "fat.o.0.host.bin"]);
 }

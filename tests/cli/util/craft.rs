@@ -19,6 +19,11 @@ pub fn with_field(bytes: &[u8], at: usize, width: usize, value: u64) -> Vec<u8> 
     copy
 }
 
+/// A 64-bit ELF file as `sstrip` leaves it.
+pub fn without_sections(elf: &[u8]) -> Vec<u8> {
+    with_field(&with_field(elf, 0x28, 8, 0), 0x3c, 4, 0)
+}
+
 /// Bytes that do not compress, and that are the same for the same seed.
 pub fn noise(seed: u64, len: usize) -> Vec<u8> {
     let mut state = seed.wrapping_mul(0x9e37_79b9_7f4a_7c15) | 1;

@@ -16,7 +16,7 @@ pub(crate) use self::occupancy::{Hardware, occupancy};
 pub(crate) use self::symbols::functions;
 use self::symbols::{Locator, Parts};
 use crate::elf::{Elf, Note, u16_at, u32_at};
-use crate::kernel::Span;
+use crate::kernel::{Span, check_count};
 use crate::section::settle;
 use crate::target::Features;
 use crate::{AmdgpuDetail, Detail, Error, Kernel, Result, Target, Version};
@@ -141,6 +141,7 @@ fn read_kernels<'data>(
             symbol,
             extent,
         } = record;
+        check_count(kernels.len())?;
         let Parts { descriptor, code } = locator.locate(symbol)?;
         if descriptor.is_none() && require_descriptors {
             let (name, what) = (kernel.name.to_owned(), "descriptor");

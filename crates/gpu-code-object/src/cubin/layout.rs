@@ -10,6 +10,7 @@ use object::read::elf::SectionHeader as _;
 
 use crate::Result;
 use crate::elf::{Budget, Elf, SectionHeader, Symbol, SymbolTable};
+use crate::kernel::check_count;
 use crate::section::{Claim, settle};
 
 /// From sm_100 each function has a second, opaque form with symbols of its own.
@@ -67,6 +68,7 @@ impl<'data> Layout<'data> {
             }
             let symbol = table.symbols.get(symbol_index(section));
             let symbol = symbol.ok_or_else(|| elf.malformed("code section header", section))?;
+            check_count(self.units.len())?;
             self.section_owners[index] = Some(self.units.len());
             self.symbol_owners[symbol_index(section)] = Some(self.units.len());
             self.units.push(Unit {

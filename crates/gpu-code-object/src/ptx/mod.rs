@@ -7,7 +7,7 @@ mod lexer;
 
 use self::lexer::Lexer;
 use crate::cubin::WARP_SIZE;
-use crate::kernel::{EncodedArgs, Span, thread_count};
+use crate::kernel::{EncodedArgs, Span, check_count, thread_count};
 use crate::{Arg, Detail, Error, Function, Kernel, Result, Role, Section, Target, Version};
 
 #[derive(Clone, Copy)]
@@ -85,6 +85,7 @@ impl<'data> Ptx<'data> {
                 b"{" => {
                     lexer.skip_block().ok_or_else(|| self.cut_short(start))?;
                     if let Some((first, directive, offset)) = pending.take() {
+                        check_count(items.len())?;
                         let bytes = &self.text[offset..start];
                         items.push(Item {
                             directive,

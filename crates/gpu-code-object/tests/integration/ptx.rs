@@ -91,3 +91,13 @@ fn the_family_suffix_matters_to_a_label() {
     assert!(!parse(&data).contradicts(&target("compute_100f")));
     assert!(parse(&data).contradicts(&target("compute_100")));
 }
+
+#[test]
+fn a_million_functions_is_the_limit() {
+    let text = ".version 8.0 .target sm_75 ".to_owned() + &".func f{}".repeat(1_000_001);
+    let error = CodeObject::parse(text.as_bytes())
+        .unwrap()
+        .kernels()
+        .unwrap_err();
+    assert!(matches!(error, Error::Unsupported { .. }), "{error}");
+}

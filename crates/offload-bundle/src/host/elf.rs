@@ -133,6 +133,15 @@ impl<'data> Elf<'data> {
             file.shstrndx(endian, data).map_err(damaged)? as usize
         };
         let (is_64, is_big_endian) = (file.is_class_64(), file.is_big_endian());
+        if headers.is_empty() {
+            // Nothing else would show that such a file was cut.
+            for segment in file.program_headers(endian, data).map_err(damaged)? {
+                let (offset, size) = segment.file_range(endian);
+                if size > 0 {
+                    check_range("an ELF segment", offset, size, data.len() as u64)?;
+                }
+            }
+        }
         let table_at = if headers.is_empty() {
             0
         } else {

@@ -105,7 +105,7 @@ fn llvms_hash_is_ours() {
 #[test]
 fn the_first_whole_signature_is_found() {
     assert_eq!(
-        Format::find(b"__CLANG_x CCO \x10\xff\x10\xad CCOB"),
+        Format::find(b"__CLANG_x CCOB\x10\xff\x10\xad\x01\0CCOB\x02\0"),
         Some(14)
     );
     assert_eq!(Format::find(b"x__CLANG_OFFLOAD_BUNDLE__"), Some(1));
