@@ -39,7 +39,7 @@ from harness import (
 )
 
 MIN_PAIRS, MAX_PAIRS = 3, 51
-ROW = "{:<40}{:<26}{:>9}{:>9}{:>10}{:>8}{:>9}{:>8}{:>7}"
+ROW = "{:<56}{:<26}{:>9}{:>9}{:>10}{:>8}{:>9}{:>8}{:>7}"
 HEADINGS = "work", "peer", "peer ms", "own ms", "speed-up", "target", "peer MB", "own MB", "limit"
 
 
