@@ -70,13 +70,30 @@ impl Usage {
         self.exhausted.get().copied().map_or(Ok(()), Err)
     }
 
-    pub fn add(&self, resource: Resource, amount: u64) -> Result<(), Exhausted> {
-        let limit = match resource {
+    fn limit(&self, resource: Resource) -> u64 {
+        match resource {
             Resource::Entries => self.limits.max_entries.saturating_mul(10),
             Resource::Kernels => self.limits.max_entries.saturating_mul(100),
             Resource::Expansion => self.limits.max_size.saturating_mul(10),
             Resource::Spooled => self.limits.max_size,
-        };
+        }
+    }
+
+    /// Like [`add`](Self::add), but a refusal leaves room for smaller amounts.
+    pub fn try_add(&self, resource: Resource, amount: u64) -> Result<(), Exhausted> {
+        let limit = self.limit(resource);
+        if self.totals[resource as usize]
+            .load(Ordering::Relaxed)
+            .saturating_add(amount)
+            > limit
+        {
+            return Err(Exhausted { resource, limit });
+        }
+        self.add(resource, amount)
+    }
+
+    pub fn add(&self, resource: Resource, amount: u64) -> Result<(), Exhausted> {
+        let limit = self.limit(resource);
         let sum = |total: u64| total.saturating_add(amount);
         let before =
             self.totals[resource as usize].update(Ordering::Relaxed, Ordering::Relaxed, sum);

@@ -137,6 +137,9 @@ fn entry_id(label: Option<&str>, bytes: &[u8], path: &Path) -> Result<EntryId> {
         {
             bail!("this is a bundle already; `obundle unbundle` gives its code objects")
         }
+        (None, None) if Format::detect(bytes) == Some(Format::Object) => {
+            bail!("this is a host file; `obundle unbundle` gives the code objects in it")
+        }
         (None, None) => bail!("this is no code object, so its target has to be given: TARGET=FILE"),
     };
     if let (Some(object), Ok(label)) = (&object, id.target_id().parse::<Target>())
@@ -148,9 +151,13 @@ fn entry_id(label: Option<&str>, bytes: &[u8], path: &Path) -> Result<EntryId> {
         ));
     }
     // Other contents may be meant for a loader that obundle does not know.
-    let is_host_file = object.is_none() && Format::detect(bytes) == Some(Format::Object);
-    if id.is_hip() && (bytes.is_empty() || is_host_file) {
-        let what = if is_host_file { "a host file" } else { "empty" };
+    let mistake = match Format::detect(bytes) {
+        _ if object.is_some() || !id.is_hip() => None,
+        Some(Format::Object) => Some("a host file"),
+        Some(Format::Binary | Format::Compressed) => Some("a bundle already"),
+        _ => bytes.is_empty().then_some("empty"),
+    };
+    if let Some(what) = mistake {
         message::warning(format_args!("{} is {what}; it will not load", quoted(path)));
     }
     Ok(id)

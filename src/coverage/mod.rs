@@ -15,7 +15,8 @@ use gpu_code_object::{Choice, CodeObject, Gpu, Kernel, Vendor};
 
 use crate::names::{Name, Names};
 use crate::walk::{
-    Container, Event, FileEnd, Image, Kind, Location, Outcome, Place, Problem, Reader, Site, Walk,
+    Container, Event, FileEnd, Image, Kind, Location, Outcome, Packaging, Place, Problem, Reader,
+    Site, Walk,
 };
 pub use candidates::Candidates;
 pub use gpus::{assumption, label, parse_gpus};
@@ -36,6 +37,19 @@ pub struct Fit {
     pub support: Support,
     /// The image that the runtime picks.
     pub image: Option<usize>,
+}
+
+impl Fit {
+    /// The runtime picks by label, whatever the entry holds.
+    fn doubt_unknown_payload(&mut self, images: &[ImageFacts]) {
+        let picked = images.iter().find(|facts| Some(facts.index) == self.image);
+        if let Some(facts) = picked
+            && matches!(facts.kind, Some(Kind::Other | Kind::Nested))
+        {
+            self.support =
+                Support::Uncertain(format!("the {} entry is no code object", facts.target));
+        }
+    }
 }
 
 pub struct ImageFacts {
@@ -184,13 +198,22 @@ impl Assessor<'_> {
             }
             Ok(())
         });
-        let is_wrapper = images.iter().any(|facts| facts.kind == Some(Kind::Nested));
+        // An image with no GPU on its label that holds other containers is only their wrapping.
+        let is_wrapping = |facts: &ImageFacts| {
+            facts.kind == Some(Kind::Nested) && container.images[facts.index].label.is_none()
+        };
+        let has_wrapping = images.iter().any(is_wrapping);
         images.retain(|facts| {
-            container.images[facts.index].is_selected_device() && facts.kind != Some(Kind::Nested)
+            container.images[facts.index].is_selected
+                && facts.kind != Some(Kind::Host)
+                && !is_wrapping(facts)
         });
-
-        if is_wrapper && images.is_empty() {
+        if has_wrapping && images.is_empty() {
             return None;
+        }
+        if container.packaging == Packaging::Binary && !candidates.is_prelink {
+            fits.iter_mut()
+                .for_each(|fit| fit.doubt_unknown_payload(&images));
         }
         let is_blank = container.images.iter().all(Image::is_host);
         Some(Assessment {

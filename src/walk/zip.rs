@@ -103,9 +103,13 @@ impl Discovery<'_> {
             return Ok(prefix.into());
         }
 
-        // One member that is refused leaves room for smaller ones.
-        self.walk.limits.container.check_size(size)?;
-        place.usage.add(Resource::Spooled, size)?;
+        let charged = match (is_stored, is_wanted) {
+            (true, _) => Ok(()),
+            (false, true) => place.usage.try_add(Resource::Spooled, size),
+            (false, false) => place.usage.try_add(Resource::Expansion, size),
+        };
+        // Each member that is left out is named.
+        charged.map_err(|error| NotDamage(error.to_string()))?;
         let whole = prefix.chain(reader);
         if is_stored || !is_wanted {
             copy_checked(whole, record, io::sink())?;

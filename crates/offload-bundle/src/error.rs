@@ -1,5 +1,7 @@
 use std::io;
 
+use zstd_safe::zstd_sys::ZSTD_ErrorCode::ZSTD_error_memory_allocation;
+
 /// The result of reading or writing a container.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -77,7 +79,7 @@ pub enum Error {
         /// The hash of the contents.
         actual: u64,
     },
-    /// The caller's reader or writer failed.
+    /// The caller's reader or writer failed, or memory ran out. The input may be sound.
     #[error(transparent)]
     Io(#[from] io::Error),
 }
@@ -94,6 +96,17 @@ impl Error {
     }
 
     pub(crate) fn zstd(code: zstd_safe::ErrorCode) -> Self {
+        if code == (ZSTD_error_memory_allocation as usize).wrapping_neg() {
+            return Error::out_of_memory();
+        }
         Error::Decompress(zstd_safe::get_error_name(code).to_owned())
+    }
+
+    pub(crate) fn out_of_memory() -> Self {
+        io::Error::new(
+            io::ErrorKind::OutOfMemory,
+            "not enough memory to decompress",
+        )
+        .into()
     }
 }

@@ -240,14 +240,18 @@ fn print_violations(out: &mut Out, findings: &Findings, long: bool) -> io::Resul
             grouped(violations.len() as u64 - unknown),
             counted(findings.budgeted, "kernel"),
         );
-        let doubt = if unknown > 0 {
-            format!(
-                ", unknown for {} (--allow-unknown accepts that)",
-                grouped(unknown)
-            )
-        } else {
-            String::new()
-        };
+        let images = violations
+            .iter()
+            .filter(|violation| violation.name.is_none())
+            .count() as u64;
+        let doubts = [(unknown - images, "kernel"), (images, "unreadable image")]
+            .into_iter()
+            .filter(|(count, _)| *count > 0);
+        let doubt =
+            match Vec::from_iter(doubts.map(|(count, noun)| counted(count, noun))).join(" and ") {
+                doubts if doubts.is_empty() => doubts,
+                doubts => format!(", unknown for {doubts} (--allow-unknown accepts that)"),
+            };
         writeln!(out, "{flag}: broken by {broken} of {total}{doubt}")?;
 
         let mut table = Table::new([

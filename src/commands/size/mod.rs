@@ -15,7 +15,7 @@ use crate::message::quoted;
 use crate::names::{Names, parse_pattern};
 use crate::status::Status;
 use crate::sys::file::is_same_file;
-use crate::walk::{self, Container, Depth, Event, Reader};
+use crate::walk::{self, Container, Depth, Event, FileEnd, Reader};
 use measure::Meter;
 use tally::Tally;
 
@@ -74,20 +74,27 @@ enum By {
 }
 
 impl Args {
+    /// A page from an earlier run may lie among the inputs, but nothing else is to be replaced.
+    fn protect(&self, file: &FileEnd) -> Result<()> {
+        if let Some(page) = &self.html
+            && file.size_on_disk > 0
+            && (file.place.is_named || file.findings > 0)
+        {
+            ensure!(
+                !is_same_file(&file.place.path, page),
+                "--html would replace the input {}",
+                quoted(page)
+            );
+        }
+        Ok(())
+    }
+
     fn is_filtered(&self) -> bool {
         self.inputs.selects_targets() || self.name.is_some()
     }
 }
 
 pub fn run(args: &Args) -> Result<Status> {
-    if let Some(page) = &args.html {
-        let is_input = args
-            .inputs
-            .paths
-            .iter()
-            .any(|path| is_same_file(path, page));
-        ensure!(!is_input, "--html would replace the input {}", quoted(page));
-    }
     let names = Names::default();
     let meter = Meter {
         args,
@@ -101,7 +108,10 @@ pub fn run(args: &Args) -> Result<Status> {
         |event| {
             match event {
                 Event::Item(measured) => tally.add(measured),
-                Event::FileEnd(end) => tally.end_file(&end),
+                Event::FileEnd(end) => {
+                    args.protect(&end)?;
+                    tally.end_file(&end);
+                }
                 Event::Problem(_) => {}
             }
             Ok(())

@@ -71,7 +71,6 @@ fn stage(
     create: impl Fn() -> Result<Output>,
 ) -> Result<(Vec<Extracted>, Batch)> {
     let (mut images, mut batch, mut failure) = (Vec::new(), Batch::default(), None);
-    let mut has_host_object = false;
     let is_intact = reader.read(container, wanted, |image, kind, payload| {
         // What is nested is extracted image by image.
         if kind == Kind::Nested || failure.is_some() {
@@ -82,10 +81,6 @@ fn stage(
                 Plan::of(&payload[..CodeObject::parse(payload)?.len()])
             }
             Packaging::Sections if kind == Kind::Host => {
-                // Every host entry stands for the same object.
-                if std::mem::replace(&mut has_host_object, true) {
-                    return Ok(());
-                }
                 Object::parse(&container.bytes)?.retain_entries(|_| false)?
             }
             _ => Plan::of(payload),
@@ -112,18 +107,30 @@ fn stage(
     }
 }
 
+/// The selected images. All the host entries of an object stand for the object, so one is enough.
+fn distinct(container: &Container) -> impl Fn(&Image) -> bool {
+    let hosts = container.selected().filter(|image| image.is_host());
+    let first_host = hosts.map(|image| image.index).next();
+    let is_object = container.packaging == Packaging::Sections;
+    move |image| {
+        image.is_selected && !(is_object && image.is_host() && Some(image.index) != first_host)
+    }
+}
+
 fn to_stdout(walk: &Walk<'_>, args: &Args) -> Result<Status> {
     ensure!(
         args.report.format().is_none(),
         "-o - leaves no room for --json or --csv"
     );
     refuse_terminal(&args.output)?;
-    let is_wanted = |image: &Image| {
-        image.may_be(|kind| kind != Kind::Nested)
-            && (!image.is_host() || args.inputs.selects_targets())
-    };
     let selected = AtomicUsize::new(0);
     let inspect = |container: &Container, reader: &mut Reader, emit: &mut dyn FnMut(_)| {
+        let is_distinct = distinct(container);
+        let is_wanted = |image: &Image| {
+            is_distinct(image)
+                && image.kind != Some(Kind::Nested)
+                && (!image.is_host() || args.inputs.selects_targets())
+        };
         let count = container
             .images
             .iter()
@@ -168,7 +175,8 @@ fn to_directory(walk: &Walk<'_>, args: &Args) -> Result<Status> {
         )?;
     }
     let inspect = |container: &Container, reader: &mut Reader, emit: &mut dyn FnMut(_)| {
-        let is_wanted = |image: &Image| image.is_selected && !(image.is_host() && image.size == 0);
+        let is_distinct = distinct(container);
+        let is_wanted = |image: &Image| is_distinct(image) && !(image.is_host() && image.size == 0);
         emit(stage(container, reader, is_wanted, || {
             Output::create_in(&args.output)
         }));

@@ -181,7 +181,7 @@ impl Exam<'_> {
             return Ok(object.validate()?);
         }
         let is_for_gpu = image.label.is_some() && self.container.packaging == Packaging::Binary;
-        if kind == Kind::Other && image.size > 0 && is_for_gpu {
+        if matches!(kind, Kind::Other | Kind::Nested) && image.size > 0 && is_for_gpu {
             let message = format!("the {label} entry is no code object, bitcode or SPIR-V");
             self.add(Some(image), Warning, "unknown-payload", message);
         }

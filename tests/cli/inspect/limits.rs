@@ -244,3 +244,46 @@ fn a_lack_of_memory_is_an_error() {
         .command_after("ulimit -d 50000", "kernels --ptx in.ptx");
     run.run().exits(2).says("out of memory").says("'in.ptx'");
 }
+
+#[test]
+fn a_wheel_over_the_limit_loses_only_the_members_that_do_not_fit() {
+    let (dir, small) = (Dir::new(), bundle(&[(GFX906, b"code")]));
+    let large = bundle(&[(GFX906, &[1; 40_000])]);
+    let data = [1; 70_000];
+    dir.write(
+        "in",
+        zip(&[
+            ("a", &small),
+            ("b", &large),
+            ("data", &data),
+            ("c", &large),
+            ("d", &small),
+        ]),
+    );
+    let run = |line| dir.command(line).env("OBUNDLE_MAX_SIZE", "64K").run();
+    let listed = run("list --json in").exits(2).json();
+    assert_eq!(
+        rows(&listed["images"], "members"),
+        [r#"["a"]"#, r#"["b"]"#, r#"["d"]"#]
+    );
+    let verified = run("verify --json in").json();
+    assert_eq!(rows(&verified["errors"], "members"), [r#"["c"]"#]);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_window_that_does_not_fit_in_memory_is_not_damage() {
+    // A frame with a window of 2 GiB and no size, then a last block of 100 zeros.
+    let stream = b"\x28\xb5\x2f\xfd\x00\xa8\x23\x03\x00\x00".to_vec();
+    let (dir, file) = (
+        Dir::new(),
+        Ccob {
+            stream,
+            ..Ccob::new(3, ZSTD, &[0; 100])
+        },
+    );
+    let run = dir
+        .write("in", file.bytes())
+        .command_after("ulimit -v 1000000", "verify in");
+    run.run().exits(2).says("not enough memory");
+}

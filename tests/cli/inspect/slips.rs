@@ -133,10 +133,14 @@ fn extraction_goes_on_when_nobody_reads_its_report() {
 
 #[test]
 fn a_page_does_not_replace_the_file_that_it_shows() {
-    Dir::with(&["amd/k908.co"])
-        .run("size --html k908.co ./k908.co")
-        .exits(2)
-        .says("would replace");
+    let dir = Dir::with(&["amd/k908.co"]);
+    for input in ["./k908.co", "."] {
+        dir.run(&format!("size --html k908.co {input}"))
+            .exits(2)
+            .says("would replace");
+        dir.run(&format!("size --html page.html {input}"))
+            .succeeds();
+    }
 }
 
 #[test]
@@ -151,7 +155,27 @@ fn bundling_what_no_gpu_loads_gets_a_warning() {
 }
 
 #[test]
-fn a_bundle_around_a_bundle_is_no_image_and_gets_no_verdict() {
+fn an_entry_that_is_no_code_object_is_not_called_native() {
+    let dir = Dir::with(&["amd/k908.co", "amd/h.o"]);
+    let inner = bundle(&[(GFX908, &dir.read("k908.co"))]);
+    for (payload, verdicts) in [
+        (dir.read("h.o"), &["unknown"][..]),
+        (inner, &["native", "unknown"]),
+    ] {
+        let outer = bundle(&[(GFX908, &payload)]);
+        for file in [Ccob::new(2, ZSTD, &outer).bytes(), outer] {
+            let checked = dir.write("in", file).run("check -g gfx908 in --json");
+            assert_eq!(
+                rows(&checked.exits(1).json()["results"], "verdict"),
+                verdicts
+            );
+            dir.run("verify in").prints("[unknown-payload]");
+        }
+    }
+}
+
+#[test]
+fn a_bundle_around_a_bundle_is_not_one_of_its_images() {
     let dir = Dir::with(&["amd/k908.co"]);
     let inner = bundle(&[(GFX908, &dir.read("k908.co"))]);
     dir.write(
@@ -162,8 +186,6 @@ fn a_bundle_around_a_bundle_is_no_image_and_gets_no_verdict() {
         dir.run("unbundle --no-verify in -o -").succeeds().stdout,
         dir.read("k908.co")
     );
-    let checked = dir.run("check -g gfx908 in --json").succeeds().json();
-    assert_eq!(rows(&checked["results"], "verdict"), ["native"]);
 }
 
 #[test]
@@ -185,4 +207,8 @@ fn the_host_of_an_object_is_extracted_once_under_any_number_of_spellings() {
     .succeeds();
     dir.run("unbundle fat.o -o out").succeeds();
     assert_eq!(dir.names("out"), ["fat.o.0.gfx906.co", "fat.o.0.host.bin"]);
+    assert_eq!(
+        dir.run("unbundle fat.o -t host -o -").succeeds().stdout,
+        dir.read("out/fat.o.0.host.bin")
+    );
 }

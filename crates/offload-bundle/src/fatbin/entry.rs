@@ -182,8 +182,7 @@ impl<'data> Entry<'data> {
             return Err(wrong_size());
         }
         buffer.clear();
-        (buffer.try_reserve_exact(declared as usize))
-            .map_err(|_| Error::Decompress(format!("no memory for {declared} bytes")))?;
+        (buffer.try_reserve_exact(declared as usize)).map_err(|_| Error::out_of_memory())?;
         let size = if self.method == Some(Method::Lz4) {
             buffer.resize(declared as usize, 0);
             lz4_flex::block::decompress_into(self.stream, buffer)
