@@ -60,7 +60,6 @@ impl Usage {
         Usage {
             limits,
             totals: Default::default(),
-
             exhausted: OnceLock::new(),
         }
     }
@@ -101,6 +100,19 @@ impl Usage {
             self.exhausted.get_or_init(|| Exhausted { resource, limit });
         }
         self.check()
+    }
+
+    /// Holds a container's payloads to the limits, since any number of its entries can share one.
+    /// It takes `stored` bytes, and its first `counted` bytes of contents have been added already.
+    pub fn add_payloads(
+        &self,
+        sizes: impl Iterator<Item = u64>,
+        stored: u64,
+        counted: u64,
+    ) -> anyhow::Result<()> {
+        let total = sizes.fold(0, u64::saturating_add);
+        self.limits.check_size(total.saturating_sub(stored))?;
+        Ok(self.add(Resource::Expansion, total.saturating_sub(counted))?)
     }
 
     /// Adds an entry for each name, given by its length.

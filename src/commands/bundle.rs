@@ -119,6 +119,7 @@ fn entry_id(label: Option<&str>, bytes: &[u8], path: &Path) -> Result<EntryId> {
         .is_code_object()
         .then(|| CodeObject::parse(bytes))
         .transpose()?;
+    let format = Format::detect(bytes);
     let version = object.as_ref().and_then(CodeObject::version);
     let id = match (label, &object) {
         (Some(label), _) => match (label.parse::<Target>(), label.parse::<EntryId>()) {
@@ -131,13 +132,13 @@ fn entry_id(label: Option<&str>, bytes: &[u8], path: &Path) -> Result<EntryId> {
         (None, Some(object)) => hip_id::for_code(object.target(), version)?,
         (None, None)
             if matches!(
-                Format::detect(bytes),
+                format,
                 Some(Format::Binary | Format::Compressed | Format::Fatbin)
             ) =>
         {
             bail!("this is a bundle already; `obundle unbundle` gives its code objects")
         }
-        (None, None) if Format::detect(bytes) == Some(Format::Object) => {
+        (None, None) if format == Some(Format::Object) => {
             bail!("this is a host file; `obundle unbundle` gives the code objects in it")
         }
         (None, None) => bail!("this is no code object, so its target has to be given: TARGET=FILE"),
@@ -151,7 +152,7 @@ fn entry_id(label: Option<&str>, bytes: &[u8], path: &Path) -> Result<EntryId> {
         ));
     }
     // Other contents may be meant for a loader that obundle does not know.
-    let mistake = match Format::detect(bytes) {
+    let mistake = match format {
         _ if object.is_some() || !id.is_hip() => None,
         Some(Format::Object) => Some("a host file"),
         Some(Format::Binary | Format::Compressed) => Some("a bundle already"),

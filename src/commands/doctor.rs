@@ -51,15 +51,16 @@ pub fn run(args: &Args) -> Result<Status> {
         sysroot,
         timeout: Duration::from_secs(args.timeout.get().into()),
     });
-    let mut stdout = Out::new();
+
     if args.json {
         print_json(&survey)?;
     } else if args.env {
         write_env(&mut io::stdout().lock(), &survey, args.shell)?;
     } else {
-        write_report(&mut stdout, &survey, args.shell)?;
+        let mut out = Out::new();
+        write_report(&mut out, &survey, args.shell)?;
+        out.flush()?;
     }
-    stdout.flush()?;
     Ok(Status::Done.with_finding(args.strict && !survey.problems.is_empty()))
 }
 

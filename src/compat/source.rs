@@ -156,15 +156,10 @@ impl Parser<'_> {
         self.job
             .usage
             .add_entries(entries.iter().map(|entry| entry.id.as_str().len()))?;
-        // Any number of entries can share one payload.
-        let total = entries
-            .iter()
-            .map(|entry| entry.size)
-            .fold(0, u64::saturating_add);
-        let end = entries.iter().map(|entry| entry.offset + entry.size).max();
-        let repeated = total.saturating_sub(end.unwrap_or(0));
-        self.job.limits.container.check_size(repeated)?;
-        self.job.usage.add(Resource::Expansion, repeated)?;
+        let ends = entries.iter().map(|entry| entry.offset + entry.size);
+        let extent = ends.max().unwrap_or(0);
+        let sizes = entries.iter().map(|entry| entry.size);
+        self.job.usage.add_payloads(sizes, extent, extent)?;
         self.source.parts.push(Part {
             bytes,
             packing,

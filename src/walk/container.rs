@@ -60,12 +60,9 @@ impl Container {
             Packaging::Compressed => container.open_compressed(walk)?,
             packaging => container.images = table::images(packaging, &container.bytes, limits)?,
         }
-        // Any number of entries can share one payload.
         let sizes = container.images.iter().map(|image| image.size);
-        let total = sizes.fold(0, u64::saturating_add);
-        limits.check_size(total.saturating_sub(stored))?;
+        usage.add_payloads(sizes, stored, unit.plain_size)?;
         limits.check_entries(container.images.len() as u64)?;
-        usage.add(Resource::Expansion, total.saturating_sub(unit.plain_size))?;
         usage.add_entries(container.images.iter().map(Image::names_len))?;
 
         container.mark_duplicates();
