@@ -49,6 +49,7 @@ mod id;
 mod limits;
 pub mod offload_binary;
 mod plan;
+mod splice;
 pub mod text;
 
 pub use bundle::{Bundle, Entry};

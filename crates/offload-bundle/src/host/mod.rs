@@ -1,15 +1,24 @@
 //! Host files: their sections, and bundles that are stored as one section per entry.
 //!
-//! Edits never renumber a section or a symbol. Contents are copied verbatim and only headers are
-//! rewritten, so groups, relocations and unknown section types stay valid.
+//! Edits of entries never renumber a section or a symbol. Contents are copied verbatim and only
+//! headers are rewritten, so groups, relocations and unknown section types stay valid.
+//!
+//! [`Object::replace_containers`] changes the containers that a runtime loads, and shortens the
+//! file by what that frees.
 
+mod check;
+mod code;
 mod coff;
 mod elf;
+mod group;
 mod pe;
+mod rewrite;
 
 use std::ops::Range;
 
 use crate::{Entry, EntryId, Error, MAGIC, Plan, Result};
+
+pub use rewrite::{Layout, Rewritten, Slot};
 
 const RELOCATABLE_FATBINS: &str = "__nv_relfatbin";
 
@@ -53,6 +62,23 @@ pub struct Section<'data> {
     pub range: Option<Range<usize>>,
     /// Whether the section is initialised data that a program loads, as opposed to code or tables.
     pub is_data: bool,
+}
+
+/// What [`Object::replace_entries`] does with an entry.
+#[derive(Clone, Debug)]
+pub enum Change<'data> {
+    /// Leaves it as it is.
+    Keep,
+    /// Removes it.
+    Remove,
+    /// Gives it another payload.
+    Replace(Plan<'data>),
+}
+
+impl Change<'_> {
+    fn is_removal(&self) -> bool {
+        matches!(self, Change::Remove)
+    }
 }
 
 impl Section<'_> {
@@ -177,27 +203,61 @@ impl<'data> Object<'data> {
         let added: Vec<_> = (entries.iter())
             .map(|(id, payload)| (section_name(id.as_ref()), *payload))
             .collect();
-        self.edit(&vec![false; self.sections.len()], &added)
+        self.edit(&vec![Change::Keep; self.sections.len()], &added)
     }
 
     /// Plans the object with only those of its [`entries`](Self::entries) whose index `keep` accepts.
     ///
     /// A section that cannot go without renumbering others stays, empty and unnamed.
     pub fn retain_entries(&self, mut keep: impl FnMut(usize) -> bool) -> Result<Plan<'data>> {
-        let mut indices = 0..;
-        let removed: Vec<bool> = (self.sections.iter())
-            .map(|section| section.is_entry() && !indices.next().is_some_and(&mut keep))
-            .collect();
-        if !removed.contains(&true) {
-            return Ok(Plan::of(self.data));
-        }
-        self.edit(&removed, &[])
+        let count = self.sections.iter().filter(|s| s.is_entry()).count();
+        let changes = (0..count).map(|index| match keep(index) {
+            true => Change::Keep,
+            false => Change::Remove,
+        });
+        self.replace_entries(changes.collect())
     }
 
-    fn edit(&self, removed: &[bool], added: &[(String, &'data [u8])]) -> Result<Plan<'data>> {
+    /// Plans the object with one change for each of its [`entries`](Self::entries).
+    pub fn replace_entries(&self, entries: Vec<Change<'data>>) -> Result<Plan<'data>> {
+        let count = self.sections.iter().filter(|s| s.is_entry()).count();
+        if count != entries.len() {
+            return Err(Error::Unsupported(format!(
+                "the object has {count} entries, not {}",
+                entries.len()
+            )));
+        }
+        if entries.iter().all(|change| matches!(change, Change::Keep)) {
+            return Ok(Plan::of(self.data));
+        }
+        let mut entries = entries.into_iter();
+        let changes: Vec<_> = (self.sections.iter())
+            .map(|section| section.is_entry().then(|| entries.next()).flatten())
+            .map(|change| change.unwrap_or(Change::Keep))
+            .collect();
+        self.edit(&changes, &[])
+    }
+
+    /// The names of the libraries that the file asks its loader for. Empty if it asks for none,
+    /// or if its tables cannot be read.
+    pub fn needed_libraries(&self) -> Vec<&'data [u8]> {
+        let names = match self.kind {
+            Kind::Elf => elf::needed_libraries(self.data),
+            Kind::Coff => None,
+            Kind::Pe => pe::needed_libraries(self.data),
+        };
+        names.unwrap_or_default()
+    }
+
+    /// `changes` has one item for each section.
+    fn edit(
+        &self,
+        changes: &[Change<'data>],
+        added: &[(String, &'data [u8])],
+    ) -> Result<Plan<'data>> {
         match self.kind {
-            Kind::Elf => elf::Elf::parse(self.data)?.edit(removed, added),
-            Kind::Coff => coff::Coff::parse(self.data)?.edit(removed, added),
+            Kind::Elf => elf::Elf::parse(self.data)?.edit(changes, added),
+            Kind::Coff => coff::Coff::parse(self.data)?.edit(changes, added),
             Kind::Pe => Err(Error::Unsupported(
                 "the sections of a linked PE file cannot be edited".into(),
             )),
@@ -208,6 +268,12 @@ impl<'data> Object<'data> {
 /// The name of the section that holds the entry with this ID.
 pub fn section_name(id: &str) -> String {
     format!("{MAGIC}{id}")
+}
+
+/// Whether `bytes` start with what host code hands to a GPU runtime: HIP's or CUDA's magic number,
+/// a version, and the address of a container.
+fn is_wrapper(bytes: &[u8]) -> bool {
+    bytes.len() >= 16 && (bytes.starts_with(b"FPIH") || bytes.starts_with(b"\xb1CbF"))
 }
 
 /// Finds section names in a string table, in time that stays in proportion to the file.

@@ -1,10 +1,18 @@
-//! Linked Windows files, which are read but never edited.
+//! Linked Windows files.
+
+mod check;
+mod checksum;
+mod image;
+mod shorten;
 
 use byteorder::{ByteOrder, LE};
 use object::pe::{self, ImageNtHeaders32, ImageNtHeaders64};
 use object::read::pe::{ImageNtHeaders, PeFile, optional_header_magic};
 use object::{LittleEndian, read};
 
+pub(super) use self::check::check;
+pub(super) use self::checksum::{checksum_range, with_checksum};
+pub(super) use self::shorten::shorten;
 use super::Section;
 use crate::bytes::check_range;
 use crate::{Error, Result};
@@ -65,4 +73,27 @@ pub(super) fn sections(data: &[u8]) -> Result<Vec<Section<'_>>> {
             })
         })
         .collect()
+}
+
+pub(super) fn needed_libraries(data: &[u8]) -> Option<Vec<&[u8]>> {
+    fn parse<Nt: ImageNtHeaders>(data: &[u8]) -> read::Result<Vec<&[u8]>> {
+        let file = PeFile::<Nt>::parse(data)?;
+        let mut names = Vec::new();
+        if let Some(table) = file.import_table()? {
+            for descriptor in table.descriptors()? {
+                names.push(table.name(descriptor?.name.get(LittleEndian))?);
+            }
+        }
+        let directories = file.data_directories();
+        if let Some(table) = directories.delay_load_import_table(data, &file.section_table())? {
+            for descriptor in table.descriptors()? {
+                names.push(table.name(descriptor?.dll_name_rva.get(LittleEndian))?);
+            }
+        }
+        Ok(names)
+    }
+    match optional_header_magic(data).ok()? {
+        pe::IMAGE_NT_OPTIONAL_HDR32_MAGIC => parse::<ImageNtHeaders32>(data).ok(),
+        _ => parse::<ImageNtHeaders64>(data).ok(),
+    }
 }

@@ -1,11 +1,17 @@
 //! COFF objects, ordinary and `/bigobj`.
 
+mod check;
+mod shorten;
+
+use std::borrow::Cow;
 use std::ops::Range;
 
 use byteorder::{ByteOrder, LE};
 use object::FileKind;
 
-use super::{Names, Section, check_section_count, too_large, trimmed_len};
+pub(super) use self::check::check;
+pub(super) use self::shorten::shorten;
+use super::{Change, Names, Section, check_section_count, too_large, trimmed_len};
 use crate::bytes::slice;
 use crate::{Error, Plan, Result};
 
@@ -25,6 +31,21 @@ const RELOCATION_OVERFLOW: u32 = 0x0100_0000;
 const ENTRY_FLAGS: u32 = 0x4000_0800;
 const MAX_SMALL_COUNT: usize = 0xfeff;
 const BASE64: &[u8] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+
+/// The place of a symbol's value.
+const VALUE: usize = 8;
+const CLASS_EXTERNAL: u8 = 2;
+const CLASS_STATIC: u8 = 3;
+
+#[derive(Clone, Copy)]
+struct Symbol {
+    index: usize,
+    /// Counted from 0.
+    section: Option<usize>,
+    value: u64,
+    is_external: bool,
+    is_section: bool,
+}
 
 type Header = [u8; HEADER_LEN];
 
@@ -176,9 +197,14 @@ impl<'data> Coff<'data> {
         (section, name)
     }
 
-    pub fn edit(&self, removed: &[bool], added: &[(String, &'data [u8])]) -> Result<Plan<'data>> {
+    pub fn edit(
+        &self,
+        changes: &[Change<'data>],
+        added: &[(String, &'data [u8])],
+    ) -> Result<Plan<'data>> {
+        let removed: Vec<_> = changes.iter().map(Change::is_removal).collect();
         let (pinned_section, pinned_name) = self.pinned();
-        let names = self.headers.iter().zip(removed);
+        let names = self.headers.iter().zip(&removed);
         let names = names.filter_map(|(header, gone)| Some((name_offset(header)?, *gone)));
         // The first name follows the table's length, not the end of another name.
         let mut strings = [&[0; 4], &self.strings[4..]].concat();
@@ -197,13 +223,23 @@ impl<'data> Coff<'data> {
         }
         let mut front = self.data[..self.variant.header_len].to_vec();
         let mut plan = Plan::of(vec![0; front.len() + count * HEADER_LEN]);
-        for (old, gone) in self.headers.iter().zip(removed).take(kept) {
-            front.extend(if *gone {
-                entry_header([0; 8], 0, 0)?
-            } else {
-                self.copy_section(old, &mut plan)?
+        let mut limit = 2 * self.data.len() as u64 + (count * HEADER_LEN) as u64;
+        let mut symbols = Cow::from(self.symbols);
+        for (index, (old, change)) in self.headers.iter().zip(changes).enumerate().take(kept) {
+            front.extend(match change {
+                Change::Keep => self.copy_section(old, &mut plan)?,
+                Change::Remove => entry_header([0; 8], 0, 0)?,
+                Change::Replace(payload) => {
+                    let mut header = entry_header([0; 8], plan.len(), payload.len())?;
+                    header[..8].copy_from_slice(&old[..8]);
+                    header[FLAGS..].copy_from_slice(&old[FLAGS..]);
+                    self.set_section_len(symbols.to_mut(), index, payload.len())?;
+                    plan.append(payload.clone());
+                    limit += payload.len();
+                    header
+                }
             });
-            if plan.len() > 2 * self.data.len() as u64 + (count * HEADER_LEN) as u64 {
+            if plan.len() > limit {
                 return Err(damaged("its sections overlap"));
             }
         }
@@ -231,26 +267,64 @@ impl<'data> Coff<'data> {
         let strings_len = strings.len() as u64;
         set_field(&mut strings, 0, strings_len)?;
         plan.replace_first(front);
-        plan.push(self.symbols);
+        plan.push(symbols);
         plan.push(strings);
         Ok(plan)
     }
 
-    /// Appends all that a section's header points to, and returns the header with new pointers.
-    fn copy_section(&self, old: &Header, plan: &mut Plan<'data>) -> Result<Header> {
-        let count = |at: usize| u64::from(LE::read_u16(&old[at..]));
+    /// The symbols without their auxiliary records, which only take up indices.
+    fn symbols(&self) -> impl Iterator<Item = Symbol> {
+        let mut records = self
+            .symbols
+            .chunks_exact(self.variant.symbol_len)
+            .enumerate();
+        std::iter::from_fn(move || {
+            let (index, record) = records.next()?;
+            let [.., class, auxiliary] = *record else {
+                return None;
+            };
+            let auxiliary = records.by_ref().take(auxiliary.into()).count();
+            let number = LE::read_uint(&record[12..], self.variant.index_len) as usize;
+            Some(Symbol {
+                index,
+                section: (number.checked_sub(1)).filter(|index| *index < self.headers.len()),
+                value: field(record, VALUE),
+                is_external: class == CLASS_EXTERNAL,
+                is_section: class == CLASS_STATIC && auxiliary > 0 && field(record, VALUE) == 0,
+            })
+        })
+    }
+
+    /// Updates the record that follows a section's symbol. A checksum of 0 stands for none.
+    fn set_section_len(&self, symbols: &mut [u8], section: usize, len: u64) -> Result<()> {
+        for symbol in (self.symbols()).filter(|s| s.is_section && s.section == Some(section)) {
+            let record = &mut symbols[(symbol.index + 1) * self.variant.symbol_len..];
+            set_field(record, 0, len)?;
+            set_field(record, 8, 0)?;
+        }
+        Ok(())
+    }
+
+    /// The field that points to each part of a section, and the part's size.
+    fn parts(&self, header: &Header) -> Result<[(usize, u64); 3]> {
+        let count = |at: usize| u64::from(LE::read_u16(&header[at..]));
         let mut relocations = count(RELOCATION_COUNT);
-        if relocations == 0xffff && field(old, FLAGS) as u32 & RELOCATION_OVERFLOW != 0 {
+        if relocations == 0xffff && field(header, FLAGS) as u32 & RELOCATION_OVERFLOW != 0 {
             relocations = field(
-                slice(self.data, "COFF relocations", field(old, RELOCATIONS), 4)?,
+                slice(self.data, "COFF relocations", field(header, RELOCATIONS), 4)?,
                 0,
             );
         }
-        let parts = [
-            (CONTENTS, field(old, SIZE)),
+        Ok([
+            (CONTENTS, field(header, SIZE)),
             (RELOCATIONS, relocations * 10),
             (LINE_NUMBERS, count(LINE_NUMBER_COUNT) * 6),
-        ];
+        ])
+    }
+
+    /// Appends all that a section's header points to, and returns the header with new pointers.
+    fn copy_section(&self, old: &Header, plan: &mut Plan<'data>) -> Result<Header> {
+        let parts = self.parts(old)?;
         let mut header = *old;
         for (pointer, size) in parts.into_iter().filter(|part| field(old, part.0) != 0) {
             set_field(&mut header, pointer, plan.len())?;

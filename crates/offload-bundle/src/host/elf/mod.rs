@@ -1,12 +1,27 @@
 //! ELF of either width and byte order.
 
+mod check;
+mod cut;
+mod image;
+mod linked;
+mod needed;
+mod references;
+mod relocatable;
+mod room;
+mod symbols;
+mod tables;
+
 use std::ops::Range;
 
 use object::Endianness;
 use object::elf::{self, FileHeader32, FileHeader64};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, Sym};
 
-use super::{Names, Section, check_section_count, too_large, trimmed_len};
+pub(super) use self::check::check;
+pub(super) use self::needed::needed_libraries;
+use super::group::Group;
+use super::rewrite::{Draft, Stop};
+use super::{Change, Names, Section, check_section_count, too_large, trimmed_len};
 use crate::bytes::{check_range, slice};
 use crate::{Error, Plan, Result};
 
@@ -24,6 +39,18 @@ const TYPE_AT: usize = 16;
 
 fn damaged(problem: impl ToString) -> Error {
     Error::host("ELF file", problem)
+}
+
+pub(super) fn shorten<'data>(
+    data: &'data [u8],
+    groups: &mut [Group<'data>],
+) -> Result<Draft<'data>, Stop> {
+    let image = image::Image::parse(data)?;
+    image.check_among_data(groups)?;
+    match image.is_relocatable {
+        true => relocatable::shorten(&image, groups),
+        false => linked::shorten(&image, groups),
+    }
 }
 
 /// A section header in a form that is the same for every ELF class.
@@ -252,7 +279,12 @@ impl<'data> Elf<'data> {
         Ok(pinned)
     }
 
-    pub fn edit(&self, removed: &[bool], added: &[(String, &'data [u8])]) -> Result<Plan<'data>> {
+    pub fn edit(
+        &self,
+        changes: &[Change<'data>],
+        added: &[(String, &'data [u8])],
+    ) -> Result<Plan<'data>> {
+        let removed: Vec<_> = changes.iter().map(Change::is_removal).collect();
         let removing = removed.contains(&true);
         let pinned = match self.is_64 {
             true => self.pinned::<FileHeader64<Endianness>>(removing),
@@ -264,7 +296,7 @@ impl<'data> Elf<'data> {
         let mut headers = self.headers.clone();
         let offsets = headers.iter().map(|header| header.name.into());
         names = &names[..trimmed_len(names, pinned.name, offsets.zip(removed.iter().copied()))];
-        for (header, _) in headers.iter_mut().zip(removed).filter(|pair| *pair.1) {
+        for (header, _) in headers.iter_mut().zip(&removed).filter(|pair| *pair.1) {
             *header = Header::excluded(0, 0, 0);
         }
         let last_kept = removed.iter().rposition(|gone| !gone).unwrap_or(0);
@@ -281,7 +313,7 @@ impl<'data> Elf<'data> {
         let header_len = self.header_len();
         let mut body = Plan::of(&self.data[..header_len]);
         body.push(&slice(self.data, "an ELF segment", 0, pinned.file_end)?[header_len..]);
-        self.lay_out(&mut headers, name_table, &mut body)?;
+        self.lay_out(&mut headers, changes, name_table, &mut body)?;
         for (header, (_, payload)) in new_headers.iter_mut().zip(added) {
             header.offset = body.len();
             body.push(*payload);
@@ -304,6 +336,7 @@ impl<'data> Elf<'data> {
     fn lay_out(
         &self,
         headers: &mut [Header],
+        changes: &[Change<'data>],
         names: Plan<'data>,
         body: &mut Plan<'data>,
     ) -> Result<()> {
@@ -312,6 +345,7 @@ impl<'data> Elf<'data> {
         order.retain(|&index| {
             let header = &headers[index];
             index == self.names_index
+                || matches!(changes[index], Change::Replace(_))
                 || header.offset.saturating_add(header.file_size().max(1)) > pinned_end
         });
         order.sort_by_key(|&index| (headers[index].offset, headers[index].file_size()));
@@ -336,6 +370,9 @@ impl<'data> Elf<'data> {
             if let Some(names) = names.take_if(|_| index == self.names_index) {
                 header.size = names.len();
                 body.append(names);
+            } else if let Change::Replace(payload) = &changes[index] {
+                header.size = payload.len();
+                body.append(payload.clone());
             } else if size > 0 {
                 body.push(slice(self.data, "an ELF section", old_offset, size)?);
             }

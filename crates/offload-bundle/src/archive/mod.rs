@@ -1,4 +1,7 @@
-//! `ar` archives: GNU, BSD, COFF and thin ones are read, GNU ones are written.
+//! `ar` archives: GNU, BSD, COFF and thin ones are read, and GNU ones are written.
+//! [`replace_members`] keeps the flavour that an archive has.
+
+mod replace;
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -8,6 +11,8 @@ use object::{Object, ObjectSymbol};
 
 use crate::bytes::check_range;
 use crate::{Error, Plan, Result};
+
+pub use replace::replace_members;
 
 const HEADER_LEN: u64 = 60;
 /// The size field has ten digits.
