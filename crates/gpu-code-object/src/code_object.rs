@@ -4,7 +4,9 @@ use std::fmt;
 
 use crate::elf::Elf;
 use crate::ptx::Ptx;
-use crate::{Error, Format, Function, Kernel, Result, Section, Target, Version};
+use crate::{
+    CudaVersion, Error, Format, Function, Kernel, Needs, Result, Section, Target, Version,
+};
 use crate::{amdgpu, cubin, section};
 
 /// GPU code for one target: an AMDGPU ELF file, a cubin or a PTX text.
@@ -68,6 +70,17 @@ impl<'data> CodeObject<'data> {
     /// The version of the format or of the toolkit, if recorded.
     pub fn version(&self) -> Option<Version> {
         self.version
+    }
+
+    /// The oldest runtime that loads this, going by its [version](Self::version).
+    /// [`Candidate::needs`](crate::Candidate::needs) adds those of its container.
+    pub fn needs(&self) -> Needs {
+        self.version.map(Needs::from).unwrap_or_default()
+    }
+
+    /// The CUDA release that built this cubin or PTX. See [`Version::toolkit`].
+    pub fn toolkit(&self) -> Option<CudaVersion> {
+        self.version?.toolkit()
     }
 
     /// Whether this is machine code that must be linked before it can be loaded.

@@ -53,26 +53,3 @@ impl fmt::Display for Format {
         })
     }
 }
-
-/// The version that a code object records about itself.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Version {
-    /// The AMDGPU code object version: 2 to 6 so far.
-    CodeObject(u32),
-    /// The major and minor version of the CUDA toolkit that wrote a cubin.
-    Toolkit(u32, u32),
-    /// The major and minor version of the PTX instruction set.
-    PtxIsa(u32, u32),
-}
-
-/// Prints `code object V5`, `CUDA 12.9` or `PTX ISA 8.8`.
-impl fmt::Display for Version {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Version::CodeObject(version) => write!(f, "code object V{version}"),
-            Version::Toolkit(major, minor) => write!(f, "CUDA {major}.{minor}"),
-            Version::PtxIsa(major, minor) => write!(f, "PTX ISA {major}.{minor}"),
-        }
-    }
-}

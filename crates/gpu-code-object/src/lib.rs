@@ -43,20 +43,27 @@ mod format;
 mod gpu;
 mod kernel;
 mod name;
+mod needs;
 mod occupancy;
+mod processor;
 mod ptx;
 mod section;
 mod target;
+mod version;
 
 pub use crate::code_object::CodeObject;
 pub use crate::error::{Error, Result};
-pub use crate::format::{Format, Version};
-pub use crate::gpu::{Candidate, Choice, Doubt, Form, Gpu, Lookup, Mismatch, ParseGpuError};
+pub use crate::format::Format;
+pub use crate::gpu::{
+    Candidate, Choice, Doubt, Form, Gpu, Lookup, Mismatch, ParseGpuError, ToolkitSupport,
+};
 pub use crate::kernel::{AmdgpuDetail, Arg, CubinDetail, Detail, Function, Kernel};
 pub use crate::name::stable_name;
+pub use crate::needs::Needs;
 pub use crate::occupancy::{Launch, Limiter, Occupancy};
 pub use crate::section::{Role, Section};
 pub use crate::target::{ParseTargetError, Target, Vendor};
+pub use crate::version::{CudaVersion, DriverVersion, ParseVersionError, RocmVersion, Version};
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

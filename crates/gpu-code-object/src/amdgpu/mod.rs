@@ -6,7 +6,6 @@
 pub(crate) mod metadata;
 mod msgpack;
 mod occupancy;
-pub(crate) mod processor;
 mod symbols;
 pub(crate) mod yaml;
 
@@ -17,6 +16,7 @@ pub(crate) use self::symbols::functions;
 use self::symbols::{Locator, Parts};
 use crate::elf::{Elf, Note, u16_at, u32_at};
 use crate::kernel::{Span, check_count};
+use crate::processor;
 use crate::section::settle;
 use crate::target::Features;
 use crate::{AmdgpuDetail, Detail, Error, Kernel, Result, Target, Version};

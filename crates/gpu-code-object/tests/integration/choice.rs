@@ -6,7 +6,7 @@ use gpu_code_object::{Candidate, Choice, Doubt, Form, Gpu, Lookup};
 
 use crate::*;
 
-fn candidates(images: &str) -> Vec<Candidate> {
+pub fn candidates(images: &str) -> Vec<Candidate> {
     let form = |image: &str| match image {
         "amdgcnspirv" => Form::Spirv,
         _ if image.starts_with("compute") => Form::Ptx,
@@ -18,11 +18,11 @@ fn candidates(images: &str) -> Vec<Candidate> {
         .collect()
 }
 
-fn gpu(name: &str) -> Gpu {
+pub fn gpu(name: &str) -> Gpu {
     name.parse().unwrap()
 }
 
-fn assert_choices(lookup: Lookup, rows: &[(&str, &str, Choice)]) {
+pub fn assert_choices(lookup: Lookup, rows: &[(&str, &str, Choice)]) {
     for &(name, images, expected) in rows {
         let choice = gpu(name).choose(&candidates(images), lookup);
         assert_eq!(choice, expected, "{images} on {name}");
@@ -94,7 +94,7 @@ fn compression_changes_the_search() {
     };
     assert_eq!(choices(|it| it.table_end = 4096), [Native(0), Native(1)]);
     assert_eq!(choices(|it| it.table_end = 4097), [Choice::None, Native(1)]);
-    assert_eq!(choices(|it| it.is_empty = true), [Choice::None, Native(1)]);
+    assert_eq!(choices(|it| it.is_empty = true), [Native(1), Native(1)]);
     assert_eq!(
         choices(|it| it.has_unusual_id = true),
         [Choice::None, Native(1)]

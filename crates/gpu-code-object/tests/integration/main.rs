@@ -8,6 +8,7 @@ mod damage;
 mod generate;
 mod names;
 mod ptx;
+mod runtimes;
 
 use std::path::{Path, PathBuf};
 

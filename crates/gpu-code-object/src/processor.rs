@@ -1,6 +1,6 @@
 //! Every AMD processor: its number in the ELF header, features and family.
 
-use super::Hardware::{self, *};
+use crate::amdgpu::Hardware::{self, *};
 
 pub(crate) struct Processor {
     /// The low byte of `e_flags`.
@@ -122,12 +122,13 @@ pub(crate) static ALL: &[Processor] = &[
     row(0x55, "gfx1152",         0,                  Some(Rdna),      Some("gfx11-generic")),
     row(0x58, "gfx1153",         0,                  Some(Rdna),      Some("gfx11-generic")),
     row(0x57, "gfx1154",         NEWCOMER,           None,            Some("gfx11-generic")),
-    row(0x5d, "gfx1170",         0,                  None,            Some("gfx11-7-generic")),
+    row(0x5d, "gfx1170",         NEWCOMER,           None,            Some("gfx11-7-generic")),
     row(0x5e, "gfx1171",         NEWCOMER,           None,            Some("gfx11-7-generic")),
     row(0x5c, "gfx1172",         NEWCOMER,           None,            Some("gfx11-7-generic")),
     row(0x48, "gfx1200",         0,                  Some(RdnaLarge), Some("gfx12-generic")),
     row(0x4e, "gfx1201",         0,                  Some(RdnaLarge), Some("gfx12-generic")),
     row(0x49, "gfx1250",         SRAMECC,            Some(Gfx125),    Some("gfx12-5-generic")),
+    row(0xeb, "gfx1250-strict",  SRAMECC,            None,            None),
     row(0x5a, "gfx1251",         SRAMECC | NEWCOMER, Some(Gfx125),    Some("gfx12-5-generic")),
     row(0x50, "gfx1310",         NEWCOMER,           None,            Some("gfx13-generic")),
     row(0x51, "gfx9-generic",    XNACK,              Some(Gcn),       None),

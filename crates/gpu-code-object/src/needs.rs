@@ -1,0 +1,89 @@
+//! The oldest runtime that loads each kind of code and container.
+
+use crate::version::{DriverVersion, RocmVersion, Version};
+
+/// The first driver that compiles each PTX ISA.
+#[rustfmt::skip]
+const PTX_DRIVERS: &[((u32, u32), u32)] = &[
+    ((7, 0), 450), ((7, 1), 455), ((7, 2), 460), ((7, 3), 465), ((7, 4), 470), ((7, 5), 495),
+    ((7, 6), 510), ((7, 7), 515), ((7, 8), 520),
+    ((8, 0), 525), ((8, 1), 530), ((8, 2), 535), ((8, 3), 545), ((8, 4), 550), ((8, 5), 555),
+    ((8, 6), 565), ((8, 7), 570), ((8, 8), 575),
+    ((9, 0), 580), ((9, 1), 590), ((9, 2), 595), ((9, 3), 610), ((9, 4), 615),
+];
+
+/// Driver branches are numbered in steps of at least this.
+const BRANCH_STEP: u32 = 5;
+
+/// The oldest ROCm and NVIDIA driver that load something.
+///
+/// `None` means that no limit is known from ROCm 5.7 or driver 450 on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Needs {
+    /// The oldest ROCm.
+    pub rocm: Option<RocmVersion>,
+    /// The oldest NVIDIA driver.
+    pub driver: Option<DriverVersion>,
+}
+
+impl Needs {
+    /// What a fatbin entry needs because it is compressed with zstd. LZ4 needs nothing.
+    pub const ZSTD_FATBIN_ENTRY: Needs = Needs::of_driver(550);
+
+    /// What a compressed bundle needs because of its header's version: ROCm 6.2
+    /// for 2, and 7.0 for 3. `None` if no ROCm is known to load it, as with 1.
+    pub const fn compressed_bundle(header_version: u16) -> Option<Needs> {
+        match header_version {
+            2 => Some(Needs::of_rocm(6, 2)),
+            3 => Some(Needs::of_rocm(7, 0)),
+            _ => None,
+        }
+    }
+
+    pub(crate) const fn of_rocm(major: u32, minor: u32) -> Needs {
+        Needs {
+            rocm: Some(RocmVersion::new(major, minor)),
+            driver: None,
+        }
+    }
+
+    const fn of_driver(major: u32) -> Needs {
+        Needs {
+            rocm: None,
+            driver: Some(DriverVersion::new(major)),
+        }
+    }
+
+    /// What loads both: the later version of each runtime.
+    #[must_use]
+    pub fn max(self, other: Needs) -> Needs {
+        Needs {
+            rocm: self.rocm.max(other.rocm),
+            driver: self.driver.max(other.driver),
+        }
+    }
+}
+
+/// What code of this version needs. PTX needs it only on a GPU that has to compile it.
+///
+/// For a PTX ISA after 9.4 or a CUDA after 13, the driver is a lower bound.
+impl From<Version> for Needs {
+    fn from(version: Version) -> Needs {
+        match version {
+            Version::CodeObject(6..) => Needs::of_rocm(6, 3),
+            Version::CodeObject(_) => Needs::default(),
+            // A cubin loads on every driver of its major release, as does that release's first ISA.
+            Version::Toolkit(major, _) => ptx_needs((major.saturating_sub(4), 0)),
+            Version::PtxIsa(major, minor) => ptx_needs((major, minor)),
+        }
+    }
+}
+
+fn ptx_needs(isa: (u32, u32)) -> Needs {
+    match PTX_DRIVERS.iter().rfind(|row| row.0 <= isa) {
+        Some(&(known, driver)) if known == isa => Needs::of_driver(driver),
+        Some(&(_, driver)) => Needs::of_driver(driver + BRANCH_STEP),
+        None => Needs::default(),
+    }
+}
