@@ -27,7 +27,7 @@ esac
 cache=${OBUNDLE_CHECKS_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/obundle-checks}
 mkdir -p "$cache"
 cd "$cache"
-export PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_NO_CACHE_DIR=1 PIP_ROOT_USER_ACTION=ignore
+export PIP_DISABLE_PIP_13.3.0_CHECK=1 PIP_NO_CACHE_DIR=1 PIP_ROOT_USER_ACTION=ignore
 
 debian() {
   local package missing=() sudo=()
@@ -83,7 +83,9 @@ conda() { once "conda/$1" micromamba create -qy --no-deps -c conda-forge -p "./c
 
 debian clang-22 clang-tools-22 lld-22 llvm-22 llvm-22-tools clang-19 clang-tools-19 \
   clang-15 lld-15 hipcc libamdhip64-dev libamd-comgr-dev rocm-device-libs librocrand1 \
-  binutils chromium cmake g++ make python3-venv shellcheck strace time zstd
+  binutils chromium cmake g++ make python3-venv shellcheck strace time zstd \
+  mold patchelf elfutils unzip qemu-user binutils-aarch64-linux-gnu libc6-dev-arm64-cross \
+  libgcc-12-dev-arm64-cross
 
 once venv make_venv ruff==0.17.8 mypy==2.5.0 cubloaty==0.2.0b1
 tools maturin maturin==1.16.0
@@ -114,6 +116,10 @@ if $full; then
   wheel curand nvidia-curand==10.4.5.76
   wheel cublas nvidia-cublas==13.11.0.59
   wheel cufft nvidia-cufft==12.5.0.65
+  wheel onnxruntime-rocm onnxruntime-rocm==1.22.2.post3
+  wheel nccl-cu12 nvidia-nccl-cu12==2.32.7
+  wheel amd-aiter amd-aiter==0.1.7.post2.dev18
+  wheel cupy-rocm-4-3 cupy-rocm-4-3==13.3.0
   conda libnvjpeg-static 12.3.5.92
 fi
 

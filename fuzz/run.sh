@@ -12,7 +12,7 @@ shift
 cd "$(dirname "$0")"
 (($#)) || mapfile -t all < <(basename -s .rs targets/*.rs)
 (($#)) || set -- "${all[@]}"
-amd=../fixtures/amd nvidia=../fixtures/nvidia
+amd=../fixtures/amd nvidia=../fixtures/nvidia linked=../fixtures/linked
 
 # Each argument is a seed. Backslash escapes count.
 words() {
@@ -39,6 +39,7 @@ seed() {
     compressed) cp "$amd"/m.hipfb "$corpus" && from CCOB "$amd"/c2.o ;;
     cubin) cp "$nvidia"/*.cubin "$corpus" ;;
     elf) cp "$amd"/{h,i386,ppc64,comdat,rdc15,rdc_old}.o "$amd"/{two.debug,v4.co} "$corpus" ;;
+    elf_rewrite) cp "$linked"/{*.so,*.o,*fixed} "$corpus" ;;
     entry_id)
       words host-x86_64-unknown-linux host-x86_64-w64-mingw32- openmp-nvptx64-nvidia-cuda--sm_70 \
         'hip-amdgcn-amd-amdhsa-gfx906\nhipv4-amdgcn-amd-amdhsa--gfx906:sramecc+:xnack-' ;;
@@ -48,6 +49,7 @@ seed() {
       words gfx908:sramecc+:xnack- gfx10-3-generic sm_90a compute_75 7.5 'RTX 2080' MI100 90008 \
         _ZN36_GLOBAL__N__1a2b3c4d_7_anon_cu_5e6f7a8b1kEv __nv_static_25__1a2b3c4d_4_k_cu__Z1kv ;;
     offload_binary) from '\x10\xff\x10\xad' "$nvidia"/clang.o && from '\x10\xff\x10\xad' "$amd"/rdc_new.o ;;
+    pe_rewrite) cp "$linked"/*.{dll,obj} "$nvidia"/w.dll "$corpus" ;;
     ptx) cp "$nvidia"/*.ptx "$nvidia"/expected/*.ptx "$corpus" ;;
     response_file) words '-type=o "-input=a b"\r\n-output=C:\\x\\"y' '\xff\xfe-\x00a\x00 \x00b\x00' ;;
     text) cp "$amd"/text.* "$corpus" ;;

@@ -77,11 +77,14 @@ fn scan_aarch64(code: &[u8], address: u64, mut found: impl FnMut(Target)) {
     }
 }
 
-/// Reports every number in the code or data of a program that is loaded at a fixed address.
-pub(super) fn scan_numbers(bytes: &[u8], mut found: impl FnMut(Target)) {
-    for window in bytes.windows(4) {
+/// Reports the numbers in the code or data of a program that is loaded at a fixed address.
+/// An instruction can hold an address in four bytes, and a pointer has eight. Pointers count only
+/// on multiples of 4, because any small number that is read one byte early looks like an address.
+pub(super) fn scan_numbers(bytes: &[u8], is_code: bool, mut found: impl FnMut(Target)) {
+    for window in bytes.windows(8).step_by(if is_code { 1 } else { 4 }) {
+        found(Target::Number(LE::read_u64(window)));
+    }
+    for window in bytes.windows(4).filter(|_| is_code) {
         found(Target::Number(LE::read_u32(window).into()));
     }
-    let words = bytes.windows(8).map(LE::read_u64);
-    (words.filter(|word| *word > u32::MAX.into())).for_each(|word| found(Target::Number(word)));
 }

@@ -55,7 +55,7 @@ pub struct Object<'data> {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Section<'data> {
-    /// The name. In a PE file it is cut to eight bytes.
+    /// The name. Most linkers cut it to eight bytes in a PE file.
     pub name: &'data [u8],
     /// Where the contents are, checked to lie within the file. `None` if the file does not hold
     /// them, as in a separate debug file.

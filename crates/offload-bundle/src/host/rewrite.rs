@@ -1,5 +1,6 @@
 //! Putting changed containers back into a host file.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::group::{Container, Group, Packed};
@@ -76,8 +77,8 @@ pub(super) struct Draft<'data> {
     pub splices: Splices<'data>,
     /// For each slot: the old offset of its group, and its new place within that.
     places: Vec<(usize, u64, Range<u64>)>,
-    /// The largest amount of free space that stays in the file, and why.
-    left: (u64, Obstacle),
+    /// The free space that stays in the file, by its cause.
+    left: BTreeMap<Obstacle, u64>,
 }
 
 impl<'data> Draft<'data> {
@@ -85,7 +86,7 @@ impl<'data> Draft<'data> {
         Draft {
             splices: Splices::new(data),
             places: Vec::new(),
-            left: (0, ""),
+            left: BTreeMap::new(),
         }
     }
 
@@ -108,7 +109,7 @@ impl<'data> Draft<'data> {
     }
 
     pub fn leave(&mut self, free: u64, obstacle: Obstacle) {
-        self.left = self.left.max((free, obstacle));
+        *self.left.entry(obstacle).or_default() += free;
     }
 
     fn finish(mut self) -> Result<Rewritten<'data>> {
@@ -120,7 +121,9 @@ impl<'data> Draft<'data> {
         Ok(Rewritten {
             ranges: ranges.collect(),
             plan: self.splices.finish()?,
-            not_shortened: (self.left.0 >= NOTABLE).then(|| self.left.1.to_owned()),
+            not_shortened: (self.left.into_iter().max_by_key(|(_, free)| *free))
+                .filter(|(_, free)| *free >= NOTABLE)
+                .map(|(obstacle, _)| obstacle.to_owned()),
         })
     }
 }
@@ -136,7 +139,8 @@ impl<'data> Object<'data> {
     /// and has one slot, it must have one for each container. A slot in any other part of the file
     /// is replaced where it is. With no new contents the result is the file as it is.
     ///
-    /// In a linked file, new containers must fit into their section. [`Error::Unsupported`] says
+    /// In a linked file, new containers must fit into their section, or into unused addresses
+    /// behind it. [`Error::Unsupported`] says
     /// why a file cannot be changed safely. Give the finished file to
     /// [`check_rewritten`](Self::check_rewritten) before anything relies on it.
     pub fn replace_containers(

@@ -1,10 +1,12 @@
 //! Tests of the public interface, on generated input and on the workspace's fixtures.
 
+mod archives;
 mod fatbin;
 mod host;
 mod ids;
 mod layouts;
 mod offload_binary;
+mod shorten;
 
 use offload_bundle::Entry;
 use offload_bundle::host::Object;

@@ -1,9 +1,9 @@
 //! Compares a rewritten ELF file with its original.
 
-use super::image::{Image, PAGE, PT_DYNAMIC, PT_LOAD, PT_PHDR, SEGMENT_LEN};
+use super::image::{Image, PAGE, PT_DYNAMIC, PT_LOAD, PT_PHDR, SEGMENT_LEN, Segment};
 use super::room::can_move;
 use super::tables::{ADDEND_AT, RECORD_LEN, SHT_RELA, Symbol, TABLE_TAGS};
-use super::{Header, SHT_NOBITS};
+use super::{Header, SHF_EXECINSTR, SHT_NOBITS};
 use crate::host::check::{Comparison, Fault, require};
 
 const POINTER: Fault = "a pointer does not lead to what it did";
@@ -75,8 +75,11 @@ impl Files<'_> {
 
             let is_per_thread = old.kind == SHT_NOBITS && old.flags & object::elf::SHF_TLS.0 != 0;
             if old.is_loaded() && old.size > 0 && !is_per_thread && old.address == new.address {
-                let before = self.old.load_at(old.address, old.size).map(|s| s.flags);
-                let after = self.new.load_at(new.address, new.size).map(|s| s.flags);
+                let is_code = old.flags & SHF_EXECINSTR != 0 && old.kind != SHT_NOBITS;
+                let ignored = if is_code { 0 } else { object::elf::PF_X.0 };
+                let rights = |load: &Segment| load.flags & !ignored;
+                let before = self.old.load_at(old.address, old.size).map(rights);
+                let after = self.new.load_at(new.address, new.size).map(rights);
                 let is_mapped = before.is_none() || before == after;
                 require(is_mapped, "a section is not mapped as it was")?;
             }

@@ -4,7 +4,7 @@
 //! tail needs a program header of its own. The rest of the file moves by a multiple of the page
 //! size, so that each byte can still be mapped at its address.
 
-use super::image::{Image, PT_LOAD, Segment, UNUSUAL};
+use super::image::{Image, PAGE, PT_LOAD, Segment, UNUSUAL};
 use super::room::Room;
 use super::{SHT_NOBITS, SHT_PROGBITS};
 use crate::host::group::{BUNDLE_PAGE, Group, Packed};
@@ -22,6 +22,8 @@ pub struct Cut<'data> {
     pub end: u64,
     /// How many bytes go.
     pub len: u64,
+    /// Whether the section has outgrown its place, so that bytes are added instead.
+    pub grows: bool,
     /// The address from which the segment continues, if it does.
     pub tail: Option<u64>,
     /// Whether the evicted sections are at the start of the tail.
@@ -39,6 +41,7 @@ impl<'data> Cut<'data> {
             packed: group.pack()?,
             end: image.padding_end(group.range.end),
             len: 0,
+            grows: false,
             tail: None,
             holds_evicted: false,
             obstacle: LARGE_PAGES,
@@ -56,9 +59,18 @@ impl<'data> Cut<'data> {
             }
             _ => return Err(UNUSUAL.into()),
         };
-        cut.packed.fill(needed.min(group.len()))?;
-        let free = cut.end - group.range.start - cut.packed.plan.len();
-        cut.len = free - free % cut.alignment;
+        let len = match cut.packed.plan.len() > group.len() {
+            true => needed,
+            false => needed.min(group.len()),
+        };
+        cut.packed.fill(len)?;
+        cut.grows = len > group.len() && cut.tail.is_none() && is_free(image, group, len);
+        let free = (cut.end - group.range.start).saturating_sub(len);
+        cut.len = if len > group.len() {
+            0
+        } else {
+            free - free % cut.alignment
+        };
 
         let has_interpreter = (image.segments.iter()).any(|s| s.kind == object::elf::PT_INTERP.0);
         if group.is_measured() {
@@ -91,8 +103,43 @@ impl<'data> Cut<'data> {
     }
 
     fn cancel(&mut self, obstacle: Obstacle) {
-        (self.len, self.obstacle) = (0, obstacle);
+        (self.len, self.grows, self.obstacle) = (0, false, obstacle);
     }
+
+    /// Whether the section gets another size.
+    pub fn resizes(&self) -> bool {
+        self.len > 0 || self.grows
+    }
+
+    /// The end of the range of the old file that the section's new form replaces, and the length
+    /// of that form with its padding.
+    pub fn extent(&self, image: &Image) -> (u64, u64) {
+        let header = &image.headers()[self.section];
+        let end = match self.tail {
+            _ if !self.resizes() => header.range().end,
+            Some(tail) => header.offset + (tail - header.address),
+            None => self.end,
+        };
+        let len = end - header.offset - self.len;
+        let growth = match self.grows {
+            true => self.packed.plan.len().saturating_sub(len),
+            false => 0,
+        };
+        (end, len + growth.next_multiple_of(self.alignment))
+    }
+}
+
+/// Whether a section that ends its segment can be `len` long and share no page with the next.
+fn is_free(image: &Image, group: &Group, len: u64) -> bool {
+    let Some(address) = group.address else {
+        return true;
+    };
+    let page = image
+        .loads()
+        .map(|load| load.alignment)
+        .fold(PAGE, u64::max);
+    let end = (address + len).next_multiple_of(page);
+    (image.loads()).all(|load| load.address <= address || end <= load.address)
 }
 
 /// The length that the section needs so that a runtime can read its first page of each plain

@@ -13,7 +13,7 @@ use super::references::References;
 use super::room::{Block, Room};
 use super::symbols::Changes;
 use super::tables::{ADDEND_AT, SHT_RELA, TABLE_TAGS};
-use super::{Header, SHT_NOBITS};
+use super::{Header, SHF_EXECINSTR, SHT_NOBITS};
 use crate::Plan;
 use crate::host::group::Group;
 use crate::host::rewrite::{AMONG_OTHER_DATA, Draft, PINNED, Stop};
@@ -38,15 +38,12 @@ pub fn shorten<'data>(
             draft.keep(group, AMONG_OTHER_DATA)?;
             continue;
         };
-        let end = match cut.tail {
-            _ if cut.len == 0 => group.range.end,
-            Some(tail) => group.range.start + (tail - image.headers()[cut.section].address),
-            None => cut.end,
-        };
-        let len = end - group.range.start - cut.len;
-        draft.leave(len - cut.packed.plan.len(), cut.obstacle);
+        let (end, len) = cut.extent(image);
+        if !cut.grows {
+            draft.leave(len.saturating_sub(cut.packed.plan.len()), cut.obstacle);
+        }
         draft.leave(cut.packed.held, PINNED);
-        if cut.len == 0 {
+        if !cut.resizes() {
             cut.packed.fill(len)?;
         }
         draft.place(group, &cut.packed, end, len);
@@ -116,7 +113,7 @@ fn changes<'a, 'data>(image: &Image, cuts: &[&'a Cut<'data>], room: &Room) -> Ch
     for cut in cuts {
         changes.packed.insert(cut.section, &cut.packed);
         let Header { address, size, .. } = headers[cut.section];
-        if cut.len > 0 && cut.tail.is_none() && headers[cut.section].is_loaded() {
+        if cut.resizes() && cut.tail.is_none() && headers[cut.section].is_loaded() {
             // An empty section that ended the segment must still be part of it.
             let is_next_segment = image.load_at(address + size, 1).is_some();
             for (index, header) in headers.iter().enumerate().filter(|_| !is_next_segment) {
@@ -194,7 +191,7 @@ fn segments(
 ) -> Result<Vec<Segment>, Stop> {
     let mut segments = Vec::new();
     for mut segment in image.segments.iter().copied() {
-        for cut in cuts.iter().filter(|cut| cut.len > 0) {
+        for cut in cuts.iter().filter(|cut| cut.resizes()) {
             let header = &image.headers()[cut.section];
             if !segment.overlaps(&header.range()) {
                 continue;
@@ -209,13 +206,14 @@ fn segments(
                 segment = head;
                 break;
             };
-            segments.push(head);
+            segments.push(without_needless_execution(image, head));
             let distance = tail - segment.address;
             segment.offset += distance;
             segment.address = tail;
             segment.physical = segment.physical.wrapping_add(distance);
             segment.file_size -= distance;
             segment.memory_size -= distance;
+            segment = without_needless_execution(image, segment);
         }
         segments.push(segment);
     }
@@ -240,6 +238,15 @@ fn segments(
         }
     }
     Ok(segments)
+}
+
+/// Some linkers put constants into the code's segment. A part of it with no code is only data.
+fn without_needless_execution(image: &Image, mut part: Segment) -> Segment {
+    let is_code = |header: &Header| header.flags & SHF_EXECINSTR != 0;
+    if !(image.headers().iter()).any(|header| is_code(header) && part.overlaps(&header.range())) {
+        part.flags &= !elf::PF_X.0;
+    }
+    part
 }
 
 fn offset_of(segments: &[Segment], address: u64) -> Option<u64> {

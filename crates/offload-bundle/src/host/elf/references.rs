@@ -105,11 +105,12 @@ impl References {
                 continue;
             }
             let bytes = image.bytes(header.range());
-            if header.flags & SHF_EXECINSTR != 0 {
+            let is_code = header.flags & SHF_EXECINSTR != 0;
+            if is_code {
                 image.machine.scan(bytes, header.address, got, &mut found);
             }
             if image.is_fixed && !image.holds_wrappers(index) {
-                scan_numbers(bytes, &mut found);
+                scan_numbers(bytes, is_code, &mut found);
             }
         }
         let used = notes.into_iter().filter(|(_, is_used)| *is_used);

@@ -10,7 +10,7 @@ use std::ops::Range;
 use object::elf;
 
 use super::Header;
-use super::image::{Image, PT_LOAD, PT_PHDR, SEGMENT_LEN};
+use super::image::{Image, PT_LOAD, PT_PHDR, SEGMENT_LEN, Segment};
 use super::tables::{SHT_SYMTAB_SHNDX, TABLE_TAGS};
 
 /// Sections that move together, because one program header describes them.
@@ -60,6 +60,7 @@ impl Room {
     fn arrange(image: &Image, count: u64, addressed: &[usize], slide: bool) -> Option<Room> {
         let (headers, table) = (image.headers(), &image.segment_table);
         let load = image.loads().find(|load| load.overlaps(table))?;
+        let segments = image.segments.iter().filter(|s| !is_stale(image, s));
         let mut room = Room::default();
         let mut used = table.end + count * SEGMENT_LEN;
         let mut following = (image.by_offset.iter().copied())
@@ -73,7 +74,7 @@ impl Room {
                 alignment: 1,
                 new_address: 0,
             };
-            for segment in image.segments.iter().filter(|s| s.kind != PT_LOAD) {
+            for segment in segments.clone().filter(|s| s.kind != PT_LOAD) {
                 if segment.overlaps(&headers[first].range()) {
                     block.range.end = block.range.end.max(segment.range().end);
                 }
@@ -109,7 +110,7 @@ impl Room {
         room.end = room.end.max(used);
 
         let rearranged = table.start..room.end;
-        let is_accounted_for = (image.segments.iter())
+        let is_accounted_for = segments
             .filter(|s| s.overlaps(&rearranged) && s.kind != PT_PHDR && !std::ptr::eq(*s, load))
             .all(|s| s.kind != PT_LOAD && room.block_around(&s.range()).is_some());
         let hits_section_table = rearranged.contains(&(image.elf.table.start as u64));
@@ -134,6 +135,11 @@ impl Room {
         }
         Some(end)
     }
+}
+
+/// patchelf 0.14 moves the note of properties and leaves its program header pointing at nothing.
+fn is_stale(image: &Image, segment: &Segment) -> bool {
+    segment.kind == elf::PT_GNU_PROPERTY.0 && image.section_at(segment.offset).is_none()
 }
 
 pub fn is_note_or_interpreter(image: &Image, index: usize) -> bool {

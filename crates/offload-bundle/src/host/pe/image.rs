@@ -81,12 +81,13 @@ impl<'data> Image<'data> {
             _ => return Err("only files for x86-64 and aarch64 are shortened"),
         };
         let (count, table) = (field(6, 2)?, OPTIONAL_HEADER_AT + field(20, 2)?);
+        let named = super::sections(data).map_err(|_| UNUSUAL)?;
         let mut sections = Vec::new();
         for at in (0..count.min(MAX_SECTIONS)).map(|index| table + index * SECTION_LEN) {
             let (size, offset) = (field(at + RAW_SIZE_AT, 4)?, field(at + RAW_OFFSET_AT, 4)?);
             sections.push(Section {
                 flags: field(at + 36, 4)?,
-                name: &data[(start + at) as usize..][..8],
+                name: named.get(sections.len()).ok_or(UNUSUAL)?.name,
                 header: start + at,
                 memory_size: field(at + 8, 4)?,
                 address: field(at + 12, 4)?,
@@ -184,7 +185,8 @@ impl<'data> Image<'data> {
                     offset,
                     place,
                     target: self.number(offset, 8)?.wrapping_sub(self.base),
-                    is_wrapper: matches!(section.name, b".hipFatB" | b".nvFatBi")
+                    is_wrapper: (section.name.starts_with(b".hipFatB")
+                        || section.name.starts_with(b".nvFatBi"))
                         && offset >= section.raw.start + 8
                         && crate::host::is_wrapper(self.bytes(offset - 8..offset + 8)),
                 });

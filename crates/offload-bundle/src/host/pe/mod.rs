@@ -13,7 +13,7 @@ use object::{LittleEndian, read};
 pub(super) use self::check::check;
 pub(super) use self::checksum::{checksum_range, with_checksum};
 pub(super) use self::shorten::shorten;
-use super::Section;
+use super::{Names, Section};
 use crate::bytes::check_range;
 use crate::{Error, Result};
 
@@ -52,10 +52,22 @@ pub(super) fn has_certificate(data: &[u8]) -> bool {
     headers(data).is_ok_and(|headers| headers.has_certificate)
 }
 
+/// MinGW's linker keeps long section names in the string table that follows the symbols.
+fn long_names(data: &[u8]) -> Option<&[u8]> {
+    let field = |at: usize| Some(LE::read_u32(data.get(at..)?.get(..4)?) as usize);
+    let header = field(0x3c)?;
+    let symbols = field(header + 12).filter(|offset| *offset != 0)?;
+    let start = symbols.checked_add(field(header + 16)?.checked_mul(18)?)?;
+    let table = data.get(start..)?.get(..field(start)?)?;
+    Some(&table[..=memchr::memrchr(0, table)?])
+}
+
 pub(super) fn sections(data: &[u8]) -> Result<Vec<Section<'_>>> {
     let table = headers(data)
         .map_err(|error| Error::host("PE file", error))?
         .sections;
+    let strings = long_names(data).unwrap_or_default();
+    let mut names = Names::new(strings, data);
     (table.iter())
         .map(|header| {
             let (offset, size) = header.pe_file_range();
@@ -66,8 +78,13 @@ pub(super) fn sections(data: &[u8]) -> Result<Vec<Section<'_>>> {
                 data.len() as u64,
             )?;
             let flags = header.characteristics.get(LittleEndian);
+            let long_name = (header.name_offset().ok().flatten())
+                .filter(|offset| (*offset as usize) < strings.len())
+                .map(|offset| names.get(offset.into()))
+                .transpose()
+                .map_err(|problem| Error::host("PE file", problem))?;
             Ok(Section {
-                name: header.raw_name(),
+                name: long_name.unwrap_or(header.raw_name()),
                 range: (size > 0).then(|| offset as usize..offset as usize + size as usize),
                 is_data: flags.contains(pe::IMAGE_SCN_CNT_INITIALIZED_DATA),
             })

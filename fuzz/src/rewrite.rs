@@ -1,0 +1,58 @@
+//! The property that the targets for rewriting host files share.
+
+use std::hint::black_box;
+use std::ops::Range;
+
+use offload_bundle::host::{Layout, Object, Slot};
+use offload_bundle::{Format, Plan};
+
+/// Replaces a host file's containers, and then those of the result. Whatever is planned must pass
+/// the read-back. The file's last bytes choose the new contents.
+pub fn rewrite_containers(data: &[u8]) {
+    let choices = &data[data.len().saturating_sub(8)..];
+    if let Some(once) = rewrite_once(data, choices.iter().rev().copied().cycle()) {
+        rewrite_once(&once, [2].into_iter().cycle());
+    }
+}
+
+fn rewrite_once(data: &[u8], mut choices: impl Iterator<Item = u8>) -> Option<Vec<u8>> {
+    let object = Object::parse(data).ok()?;
+    black_box(object.needed_libraries());
+    let mut ranges = Vec::new();
+    for section in (object.sections().iter()).filter(|s| s.holds_containers() || s.is_data) {
+        let Range { mut start, end } = section.range.clone().unwrap_or_default();
+        while let Some(found) = Format::find(&data[start..end]).filter(|_| ranges.len() < 50) {
+            let first = start + found;
+            start = Format::find(&data[first + 1..end]).map_or(end, |next| first + 1 + next);
+            let len = data[first..start].iter().rposition(|byte| *byte != 0)? + 1;
+            ranges.push(first..first + len);
+        }
+    }
+    ranges.sort_by_key(|range| range.start);
+    let layout = match choices.next()? {
+        0xff => Layout::Kept,
+        _ => Layout::Shortest,
+    };
+    let slots = ranges.iter().zip(choices).map(|(range, choice)| {
+        let old = &data[range.clone()];
+        let contents = match choice % 8 {
+            3 => None,
+            4 => Some(old.repeat(2)),
+            5 => Some(Vec::new()),
+            choice => Some(old[..old.len().min(200 - 50 * usize::from(choice % 4))].to_vec()),
+        };
+        Slot::new(range.clone(), contents.map(Plan::of))
+    });
+    let slots: Vec<_> = slots.collect();
+    let rewritten = object.replace_containers(slots.clone(), layout).ok()?;
+    let new = rewritten.plan.to_vec();
+    assert!(layout != Layout::Kept || new.len() == data.len());
+    assert_eq!(slots.len(), rewritten.ranges.len());
+    for (slot, range) in slots.into_iter().zip(&rewritten.ranges) {
+        let expected = (slot.contents).unwrap_or_else(|| Plan::of(&data[slot.range]));
+        assert_eq!(new[range.clone()], expected.to_vec());
+    }
+    let moves: Vec<_> = ranges.into_iter().zip(rewritten.ranges).collect();
+    object.check_rewritten(&new, &moves).unwrap();
+    Some(new)
+}

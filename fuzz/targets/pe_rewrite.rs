@@ -1,0 +1,12 @@
+//! PE files and COFF objects.
+
+#![no_main]
+
+#[path = "../src/rewrite.rs"]
+mod rewrite;
+
+libfuzzer_sys::fuzz_target!(|data: &[u8]| {
+    if !data.starts_with(b"\x7fELF") {
+        rewrite::rewrite_containers(data);
+    }
+});
