@@ -110,14 +110,17 @@ def comgr() -> ctypes.CDLL:
 def comgr_lookup(bundle: bytes, gpu: str) -> bytes:
     """The code object that the HIP runtime would take from a plain bundle; empty if none."""
     library, handle, fatbin_kind = comgr(), ctypes.c_uint64(), 0x10
-    found = Lookup(f"amdgcn-amd-amdhsa--{gpu}".encode())
+    # ROCm 7 also asks for SPIR-V, which makes the lookup read the whole table.
+    names = (f"amdgcn-amd-amdhsa--{gpu}", "spirv64-amd-amdhsa--amdgcnspirv")
+    queries = (Lookup * len(names))(*(Lookup(name.encode()) for name in names))
     require(library.amd_comgr_create_data(fatbin_kind, ctypes.byref(handle)) == 0, "comgr failed")
     try:
         status = library.amd_comgr_set_data(handle, ctypes.c_size_t(len(bundle)), bundle)
         status = status or library.amd_comgr_lookup_code_object(
-            handle, ctypes.byref(found), ctypes.c_size_t(1)
+            handle, queries, ctypes.c_size_t(len(names))
         )
     finally:
         library.amd_comgr_release_data(handle)
     require(status == 0, f"comgr's lookup of {gpu} failed with status {status}")
+    found = queries[0]
     return bundle[found.offset : found.offset + found.size]

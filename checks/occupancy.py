@@ -68,7 +68,7 @@ def amd_processors() -> list[str]:
 
 
 def amd_source(processor: str, launch: Launch, built_in: bool) -> str:
-    """Kernels with forced register counts.
+    """Kernels with forced register counts, some of them padded to limit their occupancy.
 
     clang knows nothing of launches, so with `built_in` the launch is compiled into the kernels.
     """
@@ -86,6 +86,8 @@ def amd_source(processor: str, launch: Launch, built_in: bool) -> str:
         if launch.block_size:
             least = launch.block_size if built_in else 1
             bound = f"amdgpu_flat_work_group_size({least}, {launch.block_size})"
+        if random.random() < 0.3:
+            bound += f", amdgpu_waves_per_eu(1, {random.randint(1, 10)})"
         lds = skewed(random, most_lds - launch.dynamic_shared) // 4 * 4
         lds += launch.dynamic_shared if built_in else 0
         use_lds = f"volatile local int lds[{lds // 4}]; lds[i] = i;" if lds else ""

@@ -2,8 +2,9 @@
 
 use std::fmt;
 
-use crate::elf::Elf;
-use crate::ptx::Ptx;
+use crate::elf::{self, Class32, Elf};
+use crate::format::wide_encoding;
+use crate::ptx::{self, Ptx};
 use crate::{
     CudaVersion, Error, Format, Function, Kernel, Needs, Result, Section, Target, Version,
 };
@@ -21,6 +22,7 @@ pub struct CodeObject<'data> {
 enum File<'data> {
     Amdgpu(Elf<'data>),
     Cubin(Elf<'data>),
+    Cubin32(Elf<'data, Class32>),
     Ptx(Ptx<'data>),
 }
 
@@ -29,6 +31,18 @@ impl<'data> CodeObject<'data> {
     /// end in the padding that a fatbin adds.
     pub fn parse(data: &'data [u8]) -> Result<Self> {
         let (file, (target, version)) = match Format::detect(data).ok_or(Error::UnknownFormat)? {
+            Format::Amdgpu if elf::is_32_bit(data) => {
+                let what = "a 32-bit AMDGPU code object";
+                return Err(Error::Unsupported { what });
+            }
+            Format::Ptx if wide_encoding(data).is_some() => {
+                let what = "PTX saved as UTF-16";
+                return Err(Error::Unsupported { what });
+            }
+            Format::Cubin if elf::is_32_bit(data) => {
+                let elf = Elf::parse(data)?;
+                (File::Cubin32(elf), cubin::identify(&elf)?)
+            }
             Format::Amdgpu => {
                 let elf = Elf::parse(data)?;
                 (File::Amdgpu(elf), amdgpu::identify(&elf)?)
@@ -49,11 +63,33 @@ impl<'data> CodeObject<'data> {
         })
     }
 
+    /// Reads a code object that `data` starts with and that anything may follow, as at one
+    /// of the [`embedded_starts`](crate::embedded_starts). [`len`](Self::len) tells where it ends.
+    ///
+    /// `None` unless it is whole. An ELF file must have sections, and tables and
+    /// kernels that can be read. PTX must define a kernel, and have no unfinished
+    /// statement and no placeholder such as `%s`.
+    pub fn parse_embedded(data: &'data [u8]) -> Option<Self> {
+        let extent = if data.starts_with(&object::elf::ELFMAG) {
+            match CodeObject::parse(data).ok()?.file {
+                File::Amdgpu(elf) | File::Cubin(elf) if !elf.sections.is_empty() => elf.extent(),
+                File::Cubin32(elf) if !elf.sections.is_empty() => elf.extent(),
+                _ => return None,
+            }
+        } else {
+            Ok(ptx::whole_module(data)?.len())
+        };
+        let object = CodeObject::parse(&data[..extent.ok()?]).ok()?;
+        object.validate_tables().ok()?;
+        let has_kernels = !object.kernels().ok()?.is_empty();
+        (has_kernels || object.format() != Format::Ptx).then_some(object)
+    }
+
     /// Which of the formats this is.
     pub fn format(&self) -> Format {
         match self.file {
             File::Amdgpu(_) => Format::Amdgpu,
-            File::Cubin(_) => Format::Cubin,
+            File::Cubin(_) | File::Cubin32(_) => Format::Cubin,
             File::Ptx(_) => Format::Ptx,
         }
     }
@@ -87,6 +123,7 @@ impl<'data> CodeObject<'data> {
     pub fn is_relocatable(&self) -> bool {
         match &self.file {
             File::Amdgpu(elf) | File::Cubin(elf) => elf.is_relocatable(),
+            File::Cubin32(elf) => elf.is_relocatable(),
             File::Ptx(_) => false,
         }
     }
@@ -98,6 +135,7 @@ impl<'data> CodeObject<'data> {
         match &self.file {
             File::Amdgpu(elf) => elf.data.len(),
             File::Cubin(elf) => elf.extent().unwrap_or(elf.data.len()),
+            File::Cubin32(elf) => elf.extent().unwrap_or(elf.data.len()),
             File::Ptx(ptx) => ptx.text().len(),
         }
     }
@@ -122,6 +160,7 @@ impl<'data> CodeObject<'data> {
         match &self.file {
             File::Amdgpu(elf) => amdgpu::kernels(elf, &self.target),
             File::Cubin(elf) => cubin::kernels(elf),
+            File::Cubin32(elf) => cubin::kernels(elf),
             File::Ptx(ptx) => ptx.kernels(),
         }
     }
@@ -134,6 +173,7 @@ impl<'data> CodeObject<'data> {
         match &self.file {
             File::Amdgpu(elf) => amdgpu::functions(elf),
             File::Cubin(elf) => cubin::functions(elf),
+            File::Cubin32(elf) => cubin::functions(elf),
             File::Ptx(ptx) => ptx.functions(),
         }
     }
@@ -143,6 +183,7 @@ impl<'data> CodeObject<'data> {
     pub fn sections(&self) -> Result<Vec<Section<'data>>> {
         match &self.file {
             File::Amdgpu(elf) | File::Cubin(elf) => section::partition(elf),
+            File::Cubin32(elf) => section::partition(elf),
             File::Ptx(ptx) => ptx.sections(),
         }
     }
@@ -152,16 +193,22 @@ impl<'data> CodeObject<'data> {
     ///
     /// Code objects have no checksum, so damage to instructions goes unnoticed.
     pub fn validate(&self) -> Result<()> {
-        if let File::Amdgpu(elf) | File::Cubin(elf) = &self.file {
-            elf.validate()?;
-        }
+        self.validate_tables()?;
         let kernels = match &self.file {
             File::Amdgpu(elf) => amdgpu::complete_kernels(elf, &self.target)?,
-            File::Cubin(_) | File::Ptx(_) => self.kernels()?,
+            _ => self.kernels()?,
         };
         kernels
             .iter()
             .try_for_each(|kernel| kernel.args().map(drop))
+    }
+
+    fn validate_tables(&self) -> Result<()> {
+        match &self.file {
+            File::Amdgpu(elf) | File::Cubin(elf) => elf.validate(),
+            File::Cubin32(elf) => elf.validate(),
+            File::Ptx(_) => Ok(()),
+        }
     }
 }
 

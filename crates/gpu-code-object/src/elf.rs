@@ -7,38 +7,44 @@ use std::cell::Cell;
 use std::ops::Range;
 
 use object::LittleEndian as LE;
-use object::elf::{self, FileHeader64, ProgramHeader64, SectionHeader64, SectionType, Sym64};
-use object::read::elf::{FileHeader, NoteIterator, ProgramHeader as _, SectionHeader as _};
+use object::elf::{self, FileHeader32, FileHeader64, SectionType};
+use object::read::elf::{
+    FileHeader, NoteIterator, ProgramHeader as _, SectionHeader as _, Sym as _,
+};
 
-use crate::{Error, Result};
+use crate::error::{Error, Result, Span};
 
-pub(crate) type Header = FileHeader64<LE>;
-pub(crate) type SectionHeader = SectionHeader64<LE>;
-pub(crate) type Symbol = Sym64<LE>;
+pub(crate) type Class32 = FileHeader32<LE>;
+pub(crate) type Class64 = FileHeader64<LE>;
+
+/// 64-bit ELF, or the 32-bit ELF of old cubins.
+pub(crate) trait Class: FileHeader<Endian = LE> {}
+impl Class for Class32 {}
+impl Class for Class64 {}
 
 #[derive(Clone, Copy)]
-pub(crate) struct Elf<'data> {
+pub(crate) struct Elf<'data, C: Class = Class64> {
     pub data: &'data [u8],
-    pub header: &'data Header,
-    pub sections: &'data [SectionHeader],
+    pub header: &'data C,
+    pub sections: &'data [C::SectionHeader],
     pub section_names: &'data [u8],
 }
 
-impl<'data> Elf<'data> {
+pub(crate) fn is_32_bit(data: &[u8]) -> bool {
+    data.get(4) == Some(&elf::ELFCLASS32.0)
+}
+
+impl<'data, C: Class> Elf<'data, C> {
     pub fn parse(data: &'data [u8]) -> Result<Self> {
-        if data.get(4) == Some(&elf::ELFCLASS32.0) {
-            let what = "a 32-bit code object";
-            return Err(Error::Unsupported { what });
-        }
-        if data.len() < size_of::<Header>() {
+        if data.len() < size_of::<C>() {
             return Err(out_of_bounds("ELF header", 0, data));
         }
-        let header = Header::parse(data)
+        let header = C::parse(data)
             .and_then(|header| header.endian().map(|_| header))
             .map_err(|_| Error::malformed("ELF header", 0))?;
         let sections = header.section_headers(LE, data).map_err(|_| {
-            if usize::from(header.e_shentsize(LE)) == size_of::<SectionHeader>() {
-                out_of_bounds("section header table", header.e_shoff(LE), data)
+            if usize::from(header.e_shentsize(LE)) == size_of::<C::SectionHeader>() {
+                out_of_bounds("section header table", header.e_shoff(LE).into(), data)
             } else {
                 Error::malformed("ELF header", 0)
             }
@@ -65,7 +71,7 @@ impl<'data> Elf<'data> {
     }
 
     pub fn abi_version(&self) -> u8 {
-        self.header.e_ident.abi_version
+        self.header.e_ident().abi_version
     }
 
     pub fn is_relocatable(&self) -> bool {
@@ -86,12 +92,17 @@ impl<'data> Elf<'data> {
         }
     }
 
+    pub fn span(&self, bytes: &'data [u8]) -> Span<'data> {
+        let offset = self.range_of(bytes).start;
+        Span { bytes, offset }
+    }
+
     pub fn malformed<T: ?Sized>(&self, what: &'static str, part: &T) -> Error {
         Error::malformed(what, self.offset_of(part))
     }
 
-    pub fn segments(&self) -> Result<&'data [ProgramHeader64<LE>]> {
-        let offset = self.header.e_phoff(LE);
+    pub fn segments(&self) -> Result<&'data [C::ProgramHeader]> {
+        let offset = self.header.e_phoff(LE).into();
         let segments = self.header.program_headers(LE, self.data);
         segments.map_err(|_| out_of_bounds("program header table", offset, self.data))
     }
@@ -99,35 +110,35 @@ impl<'data> Elf<'data> {
     pub fn sections_of_type(
         &self,
         kind: SectionType,
-    ) -> impl Iterator<Item = &'data SectionHeader> + use<'data> {
+    ) -> impl Iterator<Item = &'data C::SectionHeader> + use<'data, C> {
         let sections = self.sections.iter();
         sections.filter(move |section| section.sh_type(LE) == kind)
     }
 
     /// The section's name and all that follows it, for prefix tests that need
     /// not find the end of a long name.
-    pub fn name_onward(&self, section: &SectionHeader) -> &'data [u8] {
+    pub fn name_onward(&self, section: &C::SectionHeader) -> &'data [u8] {
         let start = section.sh_name(LE) as usize;
         self.section_names.get(start..).unwrap_or_default()
     }
 
-    pub fn section_name(&self, section: &SectionHeader, budget: &Budget) -> Result<&'data [u8]> {
+    pub fn section_name(&self, section: &C::SectionHeader, budget: &Budget) -> Result<&'data [u8]> {
         let name = until_nul(self.name_onward(section));
         budget.charge(name.ok_or_else(|| self.malformed("section name", section))?)
     }
 
     /// The bytes that a section stores in the file.
-    pub fn contents(&self, section: &SectionHeader) -> Result<&'data [u8]> {
-        if section.sh_size(LE) == 0 || self.only_reserves_memory(section) {
+    pub fn contents(&self, section: &C::SectionHeader) -> Result<&'data [u8]> {
+        if section.sh_size(LE).into() == 0 || self.only_reserves_memory(section) {
             return Ok(&[]);
         }
         let contents = section.data(LE, self.data);
-        contents.map_err(|_| out_of_bounds("section", section.sh_offset(LE), self.data))
+        contents.map_err(|_| out_of_bounds("section", section.sh_offset(LE).into(), self.data))
     }
 
     /// Relocatable cubins give such sections types of their own in place of
     /// `SHT_NOBITS`, so those go by name.
-    fn only_reserves_memory(&self, section: &SectionHeader) -> bool {
+    fn only_reserves_memory(&self, section: &C::SectionHeader) -> bool {
         const RESERVATIONS: [&[u8]; 4] = [
             b".nv.shared",
             b".nv.local",
@@ -145,9 +156,13 @@ impl<'data> Elf<'data> {
     }
 
     /// The first symbol table of this type, or an empty one.
-    pub fn symbol_table(&self, kind: SectionType) -> Result<SymbolTable<'data>> {
+    pub fn symbol_table(&self, kind: SectionType) -> Result<SymbolTable<'data, C>> {
         let Some(section) = self.sections_of_type(kind).next() else {
-            return Ok(SymbolTable::default());
+            return Ok(SymbolTable {
+                symbols: &[],
+                names: &[],
+                extended_indices: &[],
+            });
         };
         let malformed = || self.malformed("symbol table header", section);
         let symbols = object::slice_from_all_bytes(self.contents(section)?);
@@ -165,8 +180,8 @@ impl<'data> Elf<'data> {
 
     pub fn symbol_name(
         &self,
-        table: &SymbolTable<'data>,
-        symbol: &Symbol,
+        table: &SymbolTable<'data, C>,
+        symbol: &C::Sym,
         budget: &Budget,
     ) -> Result<&'data [u8]> {
         let name = until_nul(table.name_onward(symbol));
@@ -177,12 +192,32 @@ impl<'data> Elf<'data> {
         str::from_utf8(bytes).map_err(|_| self.malformed(what, bytes))
     }
 
-    /// The bytes that a symbol covers, if they lie within its section.
-    pub fn symbol_bytes(&self, table: &SymbolTable<'data>, symbol: &Symbol) -> Option<&'data [u8]> {
+    /// The bytes from a symbol to the end of its section.
+    pub fn symbol_onward(
+        &self,
+        table: &SymbolTable<'data, C>,
+        symbol: &C::Sym,
+    ) -> Option<&'data [u8]> {
         let section = self.sections.get(table.section_index(symbol)?)?;
-        let start = symbol.st_value.get(LE).checked_sub(section.sh_addr(LE))?;
-        let onward = self.contents(section).ok()?.get(start.try_into().ok()?..)?;
-        onward.get(..symbol.st_size.get(LE).try_into().ok()?)
+        // Before linking, values count from the section, even if that has an address.
+        let base = if self.is_relocatable() {
+            0
+        } else {
+            section.sh_addr(LE).into()
+        };
+        let start = u64::checked_sub(symbol.st_value(LE).into(), base)?;
+        self.contents(section).ok()?.get(start.try_into().ok()?..)
+    }
+
+    /// The bytes that a symbol covers, if they lie within its section.
+    pub fn symbol_bytes(
+        &self,
+        table: &SymbolTable<'data, C>,
+        symbol: &C::Sym,
+    ) -> Option<&'data [u8]> {
+        let size: u64 = symbol.st_size(LE).into();
+        self.symbol_onward(table, symbol)?
+            .get(..size.try_into().ok()?)
     }
 
     /// All notes: from the note sections or, if the section headers were
@@ -203,8 +238,9 @@ impl<'data> Elf<'data> {
         let mut notes = Vec::new();
         for area in areas {
             let malformed = |_| self.malformed("note section", area);
-            for note in
-                NoteIterator::<Header>::new(LE, 4, budget.charge(area)?).map_err(malformed)?
+            // An alignment of 0 stands for the usual 4.
+            for note in NoteIterator::<C>::new(LE, C::Word::default(), budget.charge(area)?)
+                .map_err(malformed)?
             {
                 let note = note.map_err(malformed)?;
                 if !note.desc().is_empty() {
@@ -219,14 +255,14 @@ impl<'data> Elf<'data> {
         Ok(notes)
     }
 
-    fn segment_contents(&self, segment: &ProgramHeader64<LE>) -> Result<&'data [u8]> {
+    fn segment_contents(&self, segment: &C::ProgramHeader) -> Result<&'data [u8]> {
         let contents = segment.data(LE, self.data);
-        contents.map_err(|()| out_of_bounds("segment", segment.p_offset(LE), self.data))
+        contents.map_err(|()| out_of_bounds("segment", segment.p_offset(LE).into(), self.data))
     }
 
     /// The end of the last header or section: the file's length without padding.
     pub fn extent(&self) -> Result<usize> {
-        let mut end = size_of::<Header>()
+        let mut end = size_of::<C>()
             .max(self.range_of(self.segments()?).end)
             .max(self.range_of(self.sections).end);
         for section in self.sections {
@@ -250,7 +286,7 @@ impl<'data> Elf<'data> {
             let names_end = memchr::memrchr(0, table.names).map_or(0, |last| last + 1);
             for symbol in table.symbols {
                 let section = table.section_index(symbol);
-                if symbol.st_name.get(LE) as usize >= names_end
+                if symbol.st_name(LE) as usize >= names_end
                     || section.is_some_and(|index| index >= self.sections.len())
                 {
                     return Err(self.malformed("symbol", symbol));
@@ -267,26 +303,26 @@ pub(crate) struct Note<'data> {
     pub body: &'data [u8],
 }
 
-#[derive(Clone, Copy, Default)]
-pub(crate) struct SymbolTable<'data> {
-    pub symbols: &'data [Symbol],
+#[derive(Clone, Copy)]
+pub(crate) struct SymbolTable<'data, C: Class = Class64> {
+    pub symbols: &'data [C::Sym],
     pub names: &'data [u8],
     pub extended_indices: &'data [u8],
 }
 
-impl<'data> SymbolTable<'data> {
-    pub fn name_onward(&self, symbol: &Symbol) -> &'data [u8] {
-        let start = symbol.st_name.get(LE) as usize;
+impl<'data, C: Class> SymbolTable<'data, C> {
+    pub fn name_onward(&self, symbol: &C::Sym) -> &'data [u8] {
+        let start = symbol.st_name(LE) as usize;
         self.names.get(start..).unwrap_or_default()
     }
 
     /// The section that defines `symbol`, which must be one of this table's.
-    pub fn section_index(&self, symbol: &Symbol) -> Option<usize> {
-        match symbol.st_shndx.get(LE) {
+    pub fn section_index(&self, symbol: &C::Sym) -> Option<usize> {
+        match symbol.st_shndx(LE) {
             elf::SHN_UNDEF => None,
             elf::SHN_XINDEX => {
                 let distance = std::ptr::from_ref(symbol).addr() - self.symbols.as_ptr().addr();
-                let index = u32_at(self.extended_indices, distance / size_of::<Symbol>() * 4)?;
+                let index = u32_at(self.extended_indices, distance / size_of::<C::Sym>() * 4)?;
                 Some(index as usize)
             }
             index => (index.0 < 0xff00).then_some(index.0.into()),

@@ -63,3 +63,10 @@ impl Error {
         Error::Malformed { what, offset }
     }
 }
+
+/// Part of a code object, with the offset that an error in it should give.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Span<'data> {
+    pub bytes: &'data [u8],
+    pub offset: usize,
+}

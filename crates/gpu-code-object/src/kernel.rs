@@ -2,7 +2,8 @@
 
 use std::borrow::Cow;
 
-use crate::{Error, Launch, Occupancy, Result, amdgpu, cubin, ptx};
+use crate::error::{Error, Result, Span};
+use crate::occupancy::{Hardware, Launch, Model, NextStep, Occupancy, Unit, Usage};
 
 /// A function that the host can launch, and the resources that it needs.
 ///
@@ -52,7 +53,7 @@ pub struct Kernel<'data> {
     pub wave_size: Option<u32>,
     /// What only one format records.
     pub detail: Detail,
-    pub(crate) encoded_args: EncodedArgs<'data>,
+    pub(crate) encoded_args: Option<EncodedArgs<'data>>,
 }
 
 impl<'data> Kernel<'data> {
@@ -75,7 +76,7 @@ impl<'data> Kernel<'data> {
             required_threads: None,
             wave_size: None,
             detail,
-            encoded_args: EncodedArgs::None,
+            encoded_args: None,
         }
     }
 
@@ -108,22 +109,58 @@ impl<'data> Kernel<'data> {
     ///
     /// `None` for PTX and for a processor whose limits are not known.
     pub fn occupancy(&self, launch: Launch) -> Option<Occupancy> {
-        match &self.detail {
-            Detail::Amdgpu(detail) => amdgpu::occupancy(self, detail, launch),
-            Detail::Cubin(detail) => cubin::occupancy(self, detail, launch),
-            Detail::Ptx => None,
-        }
+        Some(self.model(launch)?.occupancy())
     }
 
-    /// Decodes the arguments, first to last.
+    /// The least change that would raise the [occupancy](Self::occupancy).
+    ///
+    /// `None` if that is unknown or already the most that the hardware holds.
+    pub fn next_step(&self, launch: Launch) -> Option<NextStep> {
+        self.model(launch)?.next_step()
+    }
+
+    fn model(&self, launch: Launch) -> Option<Model> {
+        let (unit, mut usage) = match self.detail {
+            Detail::Amdgpu(detail) => {
+                let unit = Unit::Amdgpu {
+                    hardware: detail.hardware?,
+                    wgp_mode: detail.wgp_mode.unwrap_or(true),
+                    wave_size: self.wave_size.filter(|&size| size > 0)?,
+                };
+                let usage = Usage {
+                    registers: detail.binding_registers.or(self.registers)?,
+                    sgprs: detail.binding_sgprs.or(self.sgprs)?,
+                    shared: self.shared?,
+                    barriers: 0,
+                };
+                (unit, usage)
+            }
+            Detail::Cubin(detail) => {
+                let usage = Usage {
+                    registers: self.registers?,
+                    sgprs: 0,
+                    shared: self.shared?.saturating_sub(detail.reserved_shared),
+                    barriers: detail.barriers,
+                };
+                (Unit::cuda(detail.sm)?, usage)
+            }
+            Detail::Ptx => return None,
+        };
+        usage.shared = usage.shared.saturating_add(launch.dynamic_shared);
+        Some(Model {
+            unit,
+            usage,
+            block_size: launch.block_size,
+            required_size: self.required_block_size(),
+            max_threads: self.max_threads,
+            has_unused_registers: self.registers < Some(usage.registers),
+        })
+    }
+
+    /// Decodes the arguments, first to last. An AMD kernel
+    /// [without metadata](AmdgpuDetail::lacks_metadata) does not record them.
     pub fn args(&self) -> Result<Vec<Arg<'data>>> {
-        match self.encoded_args {
-            EncodedArgs::None => Ok(Vec::new()),
-            EncodedArgs::MessagePack(span) => amdgpu::metadata::args(span),
-            EncodedArgs::Yaml(span) => amdgpu::yaml::args(span),
-            EncodedArgs::Attributes(span) => cubin::args(span),
-            EncodedArgs::Ptx(span) => ptx::args(span),
-        }
+        (self.encoded_args).map_or(Ok(Vec::new()), |args| (args.decode)(args.span))
     }
 
     /// The one block size that the kernel allows, if it has one.
@@ -132,7 +169,7 @@ impl<'data> Kernel<'data> {
     }
 }
 
-/// A kernel's record here is ten times the size of the least that a file can spend on one.
+/// Bounds memory: a [`Kernel`] takes ten times the bytes of the smallest one in a file.
 pub(crate) fn check_count(count: usize) -> Result<()> {
     if count >= 1_000_000 {
         let what = "a code object with over a million functions";
@@ -145,21 +182,11 @@ pub(crate) fn thread_count([x, y, z]: [u32; 3]) -> u32 {
     x.saturating_mul(y).saturating_mul(z)
 }
 
-/// Arguments are most of the metadata and seldom wanted, so they wait undecoded.
+/// Arguments are most of the metadata and seldom wanted, so they are decoded on demand.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum EncodedArgs<'data> {
-    None,
-    MessagePack(Span<'data>),
-    Yaml(Span<'data>),
-    Attributes(Span<'data>),
-    Ptx(Span<'data>),
-}
-
-/// Part of a code object, and where it starts, for the sake of errors.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Span<'data> {
-    pub bytes: &'data [u8],
-    pub offset: usize,
+pub(crate) struct EncodedArgs<'data> {
+    pub span: Span<'data>,
+    pub decode: for<'a> fn(Span<'a>) -> Result<Vec<Arg<'a>>>,
 }
 
 /// The part of a [`Kernel`] that depends on its format.
@@ -184,7 +211,17 @@ pub struct AmdgpuDetail {
     pub args_align: Option<u32>,
     /// Workgroups per cluster, if fixed at compile time.
     pub cluster: Option<[u32; 3]>,
-    pub(crate) hardware: Option<amdgpu::Hardware>,
+    /// The vector registers that the kernel descriptor allocates for each thread.
+    /// That is [`registers`](Kernel::registers) rounded up, or many more if the
+    /// compiler was told to limit occupancy, as with `amdgpu_waves_per_eu`.
+    pub allocated_registers: Option<u32>,
+    /// Whether the kernel is known from its descriptor alone. Its register counts
+    /// are then those allocated, and its spills and arguments are unknown.
+    pub lacks_metadata: bool,
+    pub(crate) hardware: Option<Hardware>,
+    /// The counts that decide occupancy, if there is a descriptor.
+    pub(crate) binding_registers: Option<u32>,
+    pub(crate) binding_sgprs: Option<u32>,
 }
 
 /// What only cubins record about a kernel.
@@ -204,8 +241,8 @@ pub struct CubinDetail {
     /// Blocks per cluster, if fixed at compile time.
     pub cluster: Option<[u32; 3]>,
     pub(crate) sm: u32,
-    /// Whether `shared` already holds the bytes that the driver reserves.
-    pub(crate) shared_includes_reserve: bool,
+    /// The part of `shared` that the driver reserves.
+    pub(crate) reserved_shared: u32,
 }
 
 /// One argument of a [`Kernel`].

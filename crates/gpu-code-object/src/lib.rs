@@ -28,8 +28,8 @@
 //!
 //! Everything borrows from the input, which may be unaligned and may be hostile:
 //! damage gives an [`Error`] and never a panic, and time and memory stay in
-//! proportion to the input's length. Finding code objects inside bundles, fatbins
-//! and host files is left to the caller.
+//! proportion to the input's length. Bundles, fatbins and host files are left to
+//! the caller; [`embedded_starts`] finds bare code objects in other data.
 
 #![forbid(unsafe_code)]
 #![deny(missing_docs)]
@@ -38,6 +38,7 @@ mod amdgpu;
 mod code_object;
 mod cubin;
 mod elf;
+mod embedded;
 mod error;
 mod format;
 mod gpu;
@@ -52,15 +53,17 @@ mod target;
 mod version;
 
 pub use crate::code_object::CodeObject;
+pub use crate::embedded::embedded_starts;
 pub use crate::error::{Error, Result};
-pub use crate::format::Format;
+pub use crate::format::{Format, NvidiaIr};
 pub use crate::gpu::{
-    Candidate, Choice, Doubt, Form, Gpu, Lookup, Mismatch, ParseGpuError, ToolkitSupport,
+    Candidate, Choice, Doubt, Form, Gpu, ListedGpu, Lookup, Mismatch, ParseGpuError,
+    ToolkitSupport, parse_gpu_list, split_gpu_list,
 };
 pub use crate::kernel::{AmdgpuDetail, Arg, CubinDetail, Detail, Function, Kernel};
 pub use crate::name::stable_name;
 pub use crate::needs::Needs;
-pub use crate::occupancy::{Launch, Limiter, Occupancy};
+pub use crate::occupancy::{Launch, Limiter, NextStep, Occupancy, Saving};
 pub use crate::section::{Role, Section};
 pub use crate::target::{ParseTargetError, Target, Vendor};
 pub use crate::version::{CudaVersion, DriverVersion, ParseVersionError, RocmVersion, Version};

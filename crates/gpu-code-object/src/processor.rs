@@ -1,6 +1,6 @@
 //! Every AMD processor: its number in the ELF header, features and family.
 
-use crate::amdgpu::Hardware::{self, *};
+use crate::occupancy::Hardware::{self, *};
 
 pub(crate) struct Processor {
     /// The low byte of `e_flags`.

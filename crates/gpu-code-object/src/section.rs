@@ -8,7 +8,7 @@ use object::elf;
 use object::read::elf::SectionHeader as _;
 
 use crate::Result;
-use crate::elf::{Budget, Elf, SectionHeader};
+use crate::elf::{Budget, Class, Elf};
 
 /// One share of a code object's bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -93,7 +93,7 @@ impl fmt::Display for Role {
     }
 }
 
-fn role(section: &SectionHeader, name: &str) -> Role {
+fn role<C: Class>(section: &C::SectionHeader, name: &str) -> Role {
     // The second form of an sm_100 function mirrors the ordinary sections' names.
     let name = name.strip_prefix(".nv.merc").unwrap_or(name);
     let named = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
@@ -114,7 +114,7 @@ fn role(section: &SectionHeader, name: &str) -> Role {
     }
 }
 
-/// Bytes of a file, and the number of whoever lays claim to them.
+/// Bytes of a file, and the index of the section or function that they belong to.
 pub(crate) type Claim = (Range<usize>, usize);
 
 /// Credits each claimed byte to one owner: the one whose claim starts first.
@@ -129,7 +129,7 @@ pub(crate) fn settle(mut claims: Vec<Claim>, mut credit: impl FnMut(usize, usize
     }
 }
 
-pub(crate) fn partition<'data>(elf: &Elf<'data>) -> Result<Vec<Section<'data>>> {
+pub(crate) fn partition<'data, C: Class>(elf: &Elf<'data, C>) -> Result<Vec<Section<'data>>> {
     let budget = Budget::new(elf.data);
     let mut shares = vec![Section::new("[headers]", 0, Role::Headers)];
     let mut claims = vec![
@@ -142,7 +142,7 @@ pub(crate) fn partition<'data>(elf: &Elf<'data>) -> Result<Vec<Section<'data>>> 
         if !contents.is_empty() {
             let name = elf.text("section name", elf.section_name(section, &budget)?)?;
             claims.push((elf.range_of(contents), shares.len()));
-            shares.push(Section::new(name, 0, role(section, name)));
+            shares.push(Section::new(name, 0, role::<C>(section, name)));
         }
     }
     let mut unclaimed = elf.data.len();

@@ -1,8 +1,9 @@
 //! The MessagePack metadata of code object V3 and later.
 
-use super::Record;
 use super::msgpack::Cursor;
-use crate::kernel::{EncodedArgs, Span};
+use super::record::Record;
+use crate::error::Span;
+use crate::kernel::EncodedArgs;
 use crate::{AmdgpuDetail, Arg, Detail, Kernel, Result};
 
 /// Hands each kernel in one note to `sink`.
@@ -45,7 +46,12 @@ fn record<'data>(cursor: &mut Cursor<'data>) -> Option<Record<'data>> {
         match cursor.bytes()? {
             b".name" => kernel.name = cursor.str()?,
             b".symbol" => symbol = Some(cursor.bytes()?),
-            b".args" => kernel.encoded_args = EncodedArgs::MessagePack(cursor.skip()?),
+            b".args" => {
+                kernel.encoded_args = Some(EncodedArgs {
+                    span: cursor.skip()?,
+                    decode: args,
+                })
+            }
             b".vgpr_count" => kernel.registers = Some(cursor.u32()?),
             b".sgpr_count" => kernel.sgprs = Some(cursor.u32()?),
             b".agpr_count" => kernel.agprs = Some(cursor.u32()?),
@@ -79,7 +85,7 @@ fn dimensions(cursor: &mut Cursor<'_>) -> Option<Option<[u32; 3]>> {
     Some((!sizes.contains(&0)).then_some(sizes))
 }
 
-pub(crate) fn args(encoded: Span<'_>) -> Result<Vec<Arg<'_>>> {
+fn args(encoded: Span<'_>) -> Result<Vec<Arg<'_>>> {
     let mut cursor = Cursor::new(encoded);
     let count = cursor.array();
     let args = count.and_then(|count| (0..count).map(|_| arg(&mut cursor)).collect());

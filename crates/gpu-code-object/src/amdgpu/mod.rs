@@ -3,23 +3,22 @@
 //! The ELF header names the target. Notes hold a record of each kernel's
 //! resources, and the record names the kernel's descriptor, which leads to its code.
 
-pub(crate) mod metadata;
+mod descriptor;
+mod metadata;
 mod msgpack;
-mod occupancy;
+mod record;
 mod symbols;
-pub(crate) mod yaml;
+mod yaml;
 
-use std::ops::Range;
-
-pub(crate) use self::occupancy::{Hardware, occupancy};
+use self::descriptor::Descriptor;
+use self::record::Record;
 pub(crate) use self::symbols::functions;
 use self::symbols::{Locator, Parts};
-use crate::elf::{Elf, Note, u16_at, u32_at};
-use crate::kernel::{Span, check_count};
-use crate::processor;
-use crate::section::settle;
+use crate::elf::{Elf, u32_at};
+use crate::kernel::check_count;
+use crate::section::{Claim, settle};
 use crate::target::Features;
-use crate::{AmdgpuDetail, Detail, Error, Kernel, Result, Target, Version};
+use crate::{AmdgpuDetail, Detail, Error, Kernel, Result, Target, Version, processor};
 
 const OS_ABI_HSA: u8 = 64;
 const FIRST_GCN_MACHINE: u8 = 0x20;
@@ -28,26 +27,9 @@ const NOTE_V2_ISA: (&[u8], u32) = (b"AMD", 3);
 const NOTE_V2_METADATA: (&[u8], u32) = (b"AMD", 10);
 const NOTE_METADATA: (&[u8], u32) = (b"AMDGPU", 32);
 
-/// A kernel as the metadata describes it.
-struct Record<'data> {
-    kernel: Kernel<'data>,
-    detail: AmdgpuDetail,
-    /// The name of the descriptor's symbol.
-    symbol: &'data [u8],
-    /// Where the record lies in the file.
-    extent: Range<usize>,
-}
-
 /// The code object version. Graphics drivers' code objects have none.
 fn version(elf: &Elf<'_>) -> Option<u32> {
     (elf.header.e_ident.os_abi.0 == OS_ABI_HSA).then(|| u32::from(elf.abi_version()) + 2)
-}
-
-fn body<'data>(elf: &Elf<'data>, note: &Note<'data>) -> Span<'data> {
-    Span {
-        bytes: note.body,
-        offset: elf.offset_of(note.body),
-    }
 }
 
 pub(crate) fn identify(elf: &Elf<'_>) -> Result<(Target, Option<Version>)> {
@@ -73,7 +55,7 @@ pub(crate) fn identify(elf: &Elf<'_>) -> Result<(Target, Option<Version>)> {
             .find_map(|note| match (note.owner, note.kind) {
                 NOTE_V2_ISA if machine < FIRST_GCN_MACHINE => v2_target(note.body, flags),
                 NOTE_METADATA => {
-                    let id = metadata::target(body(elf, note))?;
+                    let id = metadata::target(elf.span(note.body))?;
                     id[id.find("gfx")?..].parse().ok()
                 }
                 _ => None,
@@ -111,79 +93,91 @@ pub(crate) fn complete_kernels<'data>(
     target: &Target,
 ) -> Result<Vec<Kernel<'data>>> {
     // Without section headers there are no symbols to check against.
-    let kernels = read_kernels(elf, target, !elf.sections.is_empty())?;
-    if kernels.is_empty()
-        && let Some(name) = Locator::new(elf)?.any_kernel()?
-    {
-        let (name, what) = (String::from_utf8_lossy(name).into_owned(), "metadata");
-        return Err(Error::IncompleteKernel { name, what });
-    }
-    Ok(kernels)
+    read_kernels(elf, target, !elf.sections.is_empty())
 }
 
 fn read_kernels<'data>(
     elf: &Elf<'data>,
     target: &Target,
-    require_descriptors: bool,
+    must_be_complete: bool,
 ) -> Result<Vec<Kernel<'data>>> {
     let what = "an AMDGPU code object for a runtime other than HSA";
     let version = version(elf).ok_or(Error::Unsupported { what })?;
     let hardware = processor::by_name(target.processor()).and_then(|known| known.hardware);
-    let has_wgp_mode = hardware.is_some_and(Hardware::has_wgp_mode);
+    let incomplete = |name: &str, what| Error::IncompleteKernel {
+        name: name.to_owned(),
+        what,
+    };
 
     let mut locator = Locator::new(elf)?;
     let mut kernels = Vec::with_capacity(locator.descriptor_count());
-    let mut claims = Vec::with_capacity(3 * locator.descriptor_count());
-    let mut add = |record: Record<'data>| {
+    // Records, descriptors and code are each nearly in file order, which makes sorting them cheap.
+    let mut claims: [Vec<Claim>; 3] =
+        std::array::from_fn(|_| Vec::with_capacity(kernels.capacity()));
+    let mut add = |record: Record<'data>, parts: Parts<'data>| {
         let Record {
             mut kernel,
             mut detail,
-            symbol,
             extent,
+            ..
         } = record;
         check_count(kernels.len())?;
-        let Parts { descriptor, code } = locator.locate(symbol)?;
-        if descriptor.is_none() && require_descriptors {
-            let (name, what) = (kernel.name.to_owned(), "descriptor");
-            return Err(Error::IncompleteKernel { name, what });
-        }
-        // Older metadata leaves these two to the descriptor.
-        if has_wgp_mode && detail.wgp_mode.is_none() {
-            detail.wgp_mode = descriptor.and_then(is_in_wgp_mode);
-        }
-        if version >= 3 {
-            kernel.scratch_is_lower_bound |= descriptor.and_then(has_dynamic_stack) == Some(true);
-        }
+        // Compilers do write empty kernels, which use no registers.
+        let is_empty = parts.is_unsized && kernel.registers == Some(0);
+        kernel.code = if is_empty { Some(&[]) } else { parts.code };
         detail.hardware = hardware;
+        match parts.descriptor.and_then(Descriptor::parse) {
+            Some(descriptor) => descriptor.complete(&mut kernel, &mut detail),
+            None if must_be_complete => return Err(incomplete(kernel.name, "descriptor")),
+            None => {}
+        }
         kernel.detail = Detail::Amdgpu(detail);
-        // Compilers do write empty kernels, but one that uses registers is
-        // hand-written assembly whose size was left out.
-        kernel.code = code.filter(|code| !code.is_empty() || kernel.registers == Some(0));
-        claims.push((extent, kernels.len()));
-        for part in [descriptor, code].into_iter().flatten() {
-            claims.push((elf.range_of(part), kernels.len()));
+        let [descriptor, code] =
+            [parts.descriptor, kernel.code].map(|it| elf.range_of(it.unwrap_or_default()));
+        for (list, range) in claims.iter_mut().zip([extent, descriptor, code]) {
+            list.push((range, kernels.len()));
         }
         kernels.push(kernel);
         Ok(())
     };
+
     // Partitioned link-time optimisation leaves a note for each partition.
+    let mut has_metadata = false;
     for note in elf.notes()? {
+        let mut sink = |record: Record<'data>| {
+            let parts = locator.locate(record.symbol)?;
+            add(record, parts)
+        };
         match (note.owner, note.kind) {
-            NOTE_METADATA => metadata::read(body(elf, &note), &mut add)?,
-            NOTE_V2_METADATA => yaml::read(body(elf, &note), &mut add)?,
-            _ => {}
+            NOTE_METADATA => metadata::read(elf.span(note.body), &mut sink)?,
+            NOTE_V2_METADATA => yaml::read(elf.span(note.body), &mut sink)?,
+            _ => continue,
         }
+        has_metadata = true;
     }
-    settle(claims, |owner, size| {
+    if !has_metadata && elf.sections.is_empty() {
+        let what = "an AMDGPU code object with neither metadata nor section headers";
+        return Err(Error::Unsupported { what });
+    }
+    for (name, parts) in locator.remaining_kernels()? {
+        // Metadata became necessary with V3.
+        if must_be_complete && version >= 3 {
+            return Err(incomplete(name, "metadata"));
+        }
+        let detail = AmdgpuDetail {
+            lacks_metadata: true,
+            ..AmdgpuDetail::default()
+        };
+        let record = Record {
+            kernel: Kernel::new(name, Detail::Amdgpu(detail)),
+            detail,
+            symbol: &[],
+            extent: 0..0,
+        };
+        add(record, parts)?;
+    }
+    settle(claims.concat(), |owner, size| {
         kernels[owner].footprint += size as u64
     });
     Ok(kernels)
-}
-
-fn is_in_wgp_mode(descriptor: &[u8]) -> Option<bool> {
-    u32_at(descriptor, 48).map(|rsrc1| rsrc1 & 1 << 29 != 0)
-}
-
-fn has_dynamic_stack(descriptor: &[u8]) -> Option<bool> {
-    u16_at(descriptor, 56).map(|properties| properties & 1 << 11 != 0)
 }

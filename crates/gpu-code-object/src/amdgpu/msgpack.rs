@@ -5,7 +5,7 @@
 //! which also makes nesting depth and declared lengths harmless.
 
 use crate::Error;
-use crate::kernel::Span;
+use crate::error::Span;
 
 /// Reads values in order. `None` means malformed input or a value of another type.
 pub(super) struct Cursor<'data> {

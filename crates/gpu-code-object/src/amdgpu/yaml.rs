@@ -3,8 +3,9 @@
 //! Only LLVM ever wrote it, always with one `Key: value` to a line and lists of
 //! numbers in brackets. This reads that dialect and is no general YAML parser.
 
-use super::Record;
-use crate::kernel::{EncodedArgs, Span};
+use super::record::Record;
+use crate::error::Span;
+use crate::kernel::EncodedArgs;
 use crate::{AmdgpuDetail, Arg, Detail, Error, Kernel, Result};
 
 const WHAT: &str = "YAML kernel metadata";
@@ -118,12 +119,26 @@ fn record(item: Span<'_>) -> Result<Record<'_>> {
     for field in fields(item) {
         match field.key {
             b"Name" => kernel.name = field.text()?,
-            b"Args" => kernel.encoded_args = EncodedArgs::Yaml(field.children),
+            b"Args" => {
+                kernel.encoded_args = Some(EncodedArgs {
+                    span: field.children,
+                    decode: args,
+                })
+            }
             b"Attrs" => read_properties(field.children, &mut kernel, &mut detail)?,
+            // The earliest compilers copied the kernel's header here, under other keys.
+            b"CodeProps" if fields(field.children).any(|it| it.key == b"WavefrontNumSGPRs") => {
+                for field in fields(field.children) {
+                    match field.key {
+                        b"WorkitemNumVGPRs" => kernel.registers = Some(field.number()?),
+                        b"WavefrontNumSGPRs" => kernel.sgprs = Some(field.number()?),
+                        b"MaxFlatWorkGroupSize" => kernel.max_threads = Some(field.number()?),
+                        _ => {}
+                    }
+                }
+            }
             b"CodeProps" => {
                 // These are left out when they are zero.
-                kernel.registers = Some(0);
-                kernel.sgprs = Some(0);
                 kernel.vgpr_spills = Some(0);
                 kernel.sgpr_spills = Some(0);
                 read_properties(field.children, &mut kernel, &mut detail)?;
@@ -168,7 +183,7 @@ fn read_properties(
 }
 
 /// V2 records alignments and leaves the offsets to be worked out.
-pub(crate) fn args(list: Span<'_>) -> Result<Vec<Arg<'_>>> {
+fn args(list: Span<'_>) -> Result<Vec<Arg<'_>>> {
     let mut args = Vec::new();
     let mut end = 0u32;
     for item in items(list) {

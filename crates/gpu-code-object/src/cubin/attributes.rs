@@ -1,7 +1,7 @@
 //! The records in `.nv.info`, `.nv.info.FUNCTION` and `.nv.compat`.
 
 use crate::elf::{u16_at, u32_at};
-use crate::kernel::Span;
+use crate::error::Span;
 use crate::{Arg, Error, Result};
 
 // In `.nv.info`: a symbol's index, then its figure.
@@ -93,7 +93,7 @@ fn split_record(bytes: &[u8]) -> Option<(u8, &[u8], usize)> {
     }
 }
 
-pub(crate) fn args(section: Span<'_>) -> Result<Vec<Arg<'_>>> {
+pub(super) fn args(section: Span<'_>) -> Result<Vec<Arg<'_>>> {
     let mut args = Vec::new();
     for attribute in attributes(section) {
         let attribute = attribute?;

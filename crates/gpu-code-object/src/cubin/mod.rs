@@ -1,26 +1,23 @@
-//! NVIDIA cubins, in ELF ABI 7 (up to CUDA 12, before sm_100) and ABI 8.
+//! NVIDIA cubins, in ELF ABI 7 or older (up to CUDA 12, before sm_100) and ABI 8.
 //!
 //! Each function has several sections. Its figures are spread over their sizes,
 //! its own attributes and the attributes of the whole cubin.
 
 mod attributes;
 mod layout;
-mod occupancy;
 
 use object::LittleEndian as LE;
 use object::elf::SectionType;
 use object::read::elf::SectionHeader as _;
 
-pub(crate) use self::attributes::args;
 use self::attributes::attributes;
 use self::layout::{Layout, Unit};
-pub(crate) use self::occupancy::occupancy;
-use crate::elf::{Budget, Elf, SectionHeader, u32_at, until_nul};
-use crate::kernel::{EncodedArgs, Span, thread_count};
+use crate::elf::{Budget, Class, Elf, u32_at, until_nul};
+use crate::error::Span;
+use crate::kernel::{EncodedArgs, thread_count};
+use crate::occupancy::{RESERVED_SHARED, WARP_SIZE};
 use crate::target::Suffix;
 use crate::{CubinDetail, Detail, Function, Kernel, Result, Target, Version};
-
-pub(crate) const WARP_SIZE: u32 = 32;
 
 const SHT_INFO: SectionType = SectionType(0x7000_0000);
 const SHT_COMPAT: SectionType = SectionType(0x7000_0086);
@@ -31,27 +28,25 @@ const FIRST_TOOLKIT_TO_MARK_SPILLS: u32 = 126;
 const UNBOUNDED_STACK: u32 = u32::MAX;
 const NO_REGISTER_LIMIT: u32 = 255;
 
-fn is_abi_8(elf: &Elf<'_>) -> bool {
+fn is_abi_8<C: Class>(elf: &Elf<'_, C>) -> bool {
     elf.abi_version() >= 8
 }
 
-fn sm(elf: &Elf<'_>) -> u32 {
+fn sm<C: Class>(elf: &Elf<'_, C>) -> u32 {
     let shift = if is_abi_8(elf) { 8 } else { 0 };
     elf.flags() >> shift & 0xff
 }
 
 /// ABI 7 keeps the toolkit's version where ELF keeps its own.
-fn abi_7_toolkit(elf: &Elf<'_>) -> Option<u32> {
-    Some(elf.header.e_version.get(LE)).filter(|&version| version > 1)
+fn abi_7_toolkit<C: Class>(elf: &Elf<'_, C>) -> Option<u32> {
+    Some(elf.header.e_version(LE)).filter(|&version| version > 1)
 }
 
-fn span<'data>(elf: &Elf<'data>, section: &SectionHeader) -> Result<Span<'data>> {
-    let bytes = elf.contents(section)?;
-    let offset = elf.range_of(bytes).start;
-    Ok(Span { bytes, offset })
+fn span<'data, C: Class>(elf: &Elf<'data, C>, section: &C::SectionHeader) -> Result<Span<'data>> {
+    Ok(elf.span(elf.contents(section)?))
 }
 
-pub(crate) fn identify(elf: &Elf<'_>) -> Result<(Target, Option<Version>)> {
+pub(crate) fn identify<C: Class>(elf: &Elf<'_, C>) -> Result<(Target, Option<Version>)> {
     if !is_abi_8(elf) {
         let is_exact = elf.flags() & 0x800 != 0;
         let suffix = if is_exact {
@@ -62,7 +57,7 @@ pub(crate) fn identify(elf: &Elf<'_>) -> Result<(Target, Option<Version>)> {
         let version = abi_7_toolkit(elf).map(|number| Version::Toolkit(number / 10, number % 10));
         return Ok((Target::nvidia(sm(elf), suffix), version));
     }
-    // A linked cubin has a note for each tool that had a hand in it.
+    // A linked cubin has a note for each tool that wrote part of it.
     let tools: Vec<_> = (elf.notes()?.iter())
         .filter(|note| (note.owner, note.kind) == NOTE_TOOL)
         .filter_map(|note| Tool::parse(note.body))
@@ -79,7 +74,7 @@ pub(crate) fn identify(elf: &Elf<'_>) -> Result<(Target, Option<Version>)> {
 }
 
 /// CUDA 13 moved the `a` of `sm_100a` from the ELF header to here.
-fn is_marked_arch_specific(elf: &Elf<'_>) -> Result<bool> {
+fn is_marked_arch_specific<C: Class>(elf: &Elf<'_, C>) -> Result<bool> {
     if let Some(section) = elf.sections_of_type(SHT_COMPAT).next() {
         for attribute in attributes(span(elf, section)?) {
             let attribute = attribute?;
@@ -125,7 +120,7 @@ impl<'data> Tool<'data> {
     }
 }
 
-pub(crate) fn functions<'data>(elf: &Elf<'data>) -> Result<Vec<Function<'data>>> {
+pub(crate) fn functions<'data, C: Class>(elf: &Elf<'data, C>) -> Result<Vec<Function<'data>>> {
     let units = Layout::new(elf)?.units.into_iter();
     let functions = units.filter(|unit| !unit.is_kernel).map(|unit| Function {
         name: unit.name,
@@ -135,38 +130,38 @@ pub(crate) fn functions<'data>(elf: &Elf<'data>) -> Result<Vec<Function<'data>>>
     Ok(functions.collect())
 }
 
-pub(crate) fn kernels<'data>(elf: &Elf<'data>) -> Result<Vec<Kernel<'data>>> {
+pub(crate) fn kernels<'data, C: Class>(elf: &Elf<'data, C>) -> Result<Vec<Kernel<'data>>> {
     let layout = Layout::new(elf)?;
     let budget = Budget::new(elf.data);
-    let mut drafts: Vec<_> = (layout.units.iter())
-        .map(|unit| unit.is_kernel.then(|| Draft::new(elf, unit)))
+    let mut builders: Vec<_> = (layout.units.iter())
+        .map(|unit| unit.is_kernel.then(|| Builder::new(elf, unit)))
         .collect();
     for (section, owner) in elf.sections.iter().zip(&layout.section_owners) {
-        let draft = owner.and_then(|owner| drafts[owner].as_mut());
+        let builder = owner.and_then(|owner| builders[owner].as_mut());
         if section.sh_type(LE) != SHT_INFO {
-            if let Some(draft) = draft {
-                draft.count_memory(elf, section);
+            if let Some(builder) = builder {
+                builder.count_memory(elf, section);
             }
             continue;
         }
         let info = span(elf, section)?;
         budget.charge(info.bytes)?;
-        match draft {
-            Some(draft) => draft.read_attributes(info)?,
-            None if owner.is_none() => read_module_attributes(info, &layout, &mut drafts)?,
+        match builder {
+            Some(builder) => builder.read_attributes(info)?,
+            None if owner.is_none() => read_module_attributes(info, &layout, &mut builders)?,
             None => {}
         }
     }
-    Ok(drafts
+    Ok(builders
         .into_iter()
-        .filter_map(|draft| Some(draft?.finish()))
+        .filter_map(|builder| Some(builder?.finish()))
         .collect())
 }
 
 fn read_module_attributes(
     info: Span<'_>,
     layout: &Layout<'_>,
-    drafts: &mut [Option<Draft<'_>>],
+    builders: &mut [Option<Builder<'_>>],
 ) -> Result<()> {
     use attributes::{FRAME_SIZE, REGISTERS, STACK_SIZE};
     for attribute in attributes(info) {
@@ -175,11 +170,11 @@ fn read_module_attributes(
             continue;
         }
         let owner = layout.symbol_owners.get(attribute.word(0)? as usize);
-        if let Some(draft) = owner.and_then(|&owner| drafts[owner?].as_mut()) {
+        if let Some(builder) = owner.and_then(|&owner| builders[owner?].as_mut()) {
             let figure = match attribute.id {
-                FRAME_SIZE => &mut draft.detail.frame,
-                REGISTERS => &mut draft.kernel.registers,
-                _ => &mut draft.stack,
+                FRAME_SIZE => &mut builder.detail.frame,
+                REGISTERS => &mut builder.kernel.registers,
+                _ => &mut builder.stack,
             };
             *figure = Some(attribute.word(1)?);
         }
@@ -188,7 +183,7 @@ fn read_module_attributes(
 }
 
 /// A kernel whose figures are still being gathered.
-struct Draft<'data> {
+struct Builder<'data> {
     kernel: Kernel<'data>,
     detail: CubinDetail,
     stack: Option<u32>,
@@ -196,26 +191,26 @@ struct Draft<'data> {
     toolkit_marks_spills: bool,
 }
 
-impl<'data> Draft<'data> {
-    fn new(elf: &Elf<'data>, unit: &Unit<'data>) -> Self {
+impl<'data> Builder<'data> {
+    fn new<C: Class>(elf: &Elf<'data, C>, unit: &Unit<'data>) -> Self {
         let mut detail = CubinDetail {
             sm: sm(elf),
             ..CubinDetail::default()
         };
         if !is_abi_8(elf) {
-            detail.barriers = (unit.section.sh_flags(LE).0 >> 20 & 0x7f) as u32;
+            detail.barriers = (unit.flags >> 20 & 0x7f) as u32;
         }
         let kernel = Kernel {
             code: Some(unit.code),
             footprint: unit.footprint,
             // The attribute, where there is one, also covers the callees.
-            registers: Some(unit.section.sh_info(LE) >> 24).filter(|&count| count > 0),
+            registers: Some(unit.info >> 24).filter(|&count| count > 0),
             shared: Some(0),
             args_size: Some(0),
             wave_size: Some(WARP_SIZE),
             ..Kernel::new(unit.name, Detail::Cubin(detail))
         };
-        Draft {
+        Builder {
             kernel,
             detail,
             stack: None,
@@ -225,13 +220,14 @@ impl<'data> Draft<'data> {
         }
     }
 
-    fn count_memory(&mut self, elf: &Elf<'data>, section: &SectionHeader) {
-        let size = u32::try_from(section.sh_size(LE)).unwrap_or(u32::MAX);
+    fn count_memory<C: Class>(&mut self, elf: &Elf<'data, C>, section: &C::SectionHeader) {
+        let size = u32::try_from(section.sh_size(LE).into()).unwrap_or(u32::MAX);
         let name = elf.name_onward(section);
         if name.starts_with(b".nv.shared.") {
             self.kernel.shared = Some(size);
-            self.detail.shared_includes_reserve =
-                self.detail.sm >= 90 && !elf.is_relocatable() && size >= occupancy::RESERVED_SHARED;
+            if self.detail.sm >= 90 && !elf.is_relocatable() && size >= RESERVED_SHARED {
+                self.detail.reserved_shared = RESERVED_SHARED;
+            }
         } else if name.starts_with(b".nv.constant") {
             self.detail.constant = self.detail.constant.saturating_add(size);
         } else if name.starts_with(b".nv.local.") {
@@ -240,8 +236,11 @@ impl<'data> Draft<'data> {
     }
 
     fn read_attributes(&mut self, info: Span<'data>) -> Result<()> {
-        let Draft { kernel, detail, .. } = self;
-        kernel.encoded_args = EncodedArgs::Attributes(info);
+        let Builder { kernel, detail, .. } = self;
+        kernel.encoded_args = Some(EncodedArgs {
+            span: info,
+            decode: attributes::args,
+        });
         for attribute in attributes(info) {
             let attribute = attribute?;
             match attribute.id {

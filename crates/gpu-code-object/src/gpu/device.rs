@@ -20,8 +20,9 @@ const FUTURE_SMS: std::ops::Range<u32> = 130..200;
 
 /// A GPU as its runtime sees it: one processor, with every feature on or off.
 ///
-/// It parses from a processor (`gfx908`, `gfx908:sramecc+:xnack-`, `sm_75`), a
-/// compute capability (`7.5`) or a product name (`MI100`, `Radeon VII`,
+/// It parses from a processor (`gfx908`, `gfx908:sramecc+:xnack-`, `sm_75`), an
+/// ISA name (`amdgcn-amd-amdhsa--gfx908`), a compute capability (`7.5`) or
+/// a product name (`MI100`, `Radeon VII`,
 /// `NVIDIA GeForce RTX 2080 Ti`, `mi250x:xnack+`), in any letter case.
 ///
 /// ```
@@ -202,6 +203,14 @@ impl Gpu {
     }
 }
 
+/// The processor in an ISA name, whose triple may be `amdgpu9.06-amd-amdhsa-unknown`.
+pub(super) fn without_triple(name: &str) -> &str {
+    match name.find("-gfx") {
+        Some(end) if name[..end].contains("-amd-amdhsa") => &name[end + 1..],
+        _ => name,
+    }
+}
+
 /// The SM in `sm_90a`, `compute_90`, `sm90`, `90` or `9.0`.
 fn parse_sm(name: &str) -> Option<u32> {
     let number = name.trim_start_matches("sm").trim_start_matches("compute");
@@ -250,6 +259,7 @@ impl FromStr for Gpu {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let lowercase = text.to_ascii_lowercase();
         let name = lowercase.split(':').next().unwrap_or_default().trim();
+        let name = without_triple(name);
         let stated = Features::parse(&lowercase).ok_or_else(|| ParseGpuError::BadFeatures {
             text: text.to_owned(),
         })?;
@@ -307,6 +317,10 @@ pub enum ParseGpuError {
         /// The known names that are most like it.
         nearest: Vec<String>,
     },
+
+    /// A list has no GPU in it.
+    #[error("no GPU is named; give one such as gfx908, sm_80 or H100")]
+    Empty,
 
     /// What follows the name is not a list of features.
     #[error(

@@ -6,10 +6,13 @@ mod choice;
 mod cuda;
 mod device;
 mod hip;
+mod list;
 mod mismatch;
+mod product_table;
 mod products;
 
 pub use self::advice::ToolkitSupport;
 pub use self::candidate::{Candidate, Choice, Doubt, Form, Lookup};
 pub use self::device::{Gpu, ParseGpuError};
+pub use self::list::{ListedGpu, parse_gpu_list, split_gpu_list};
 pub use self::mismatch::Mismatch;

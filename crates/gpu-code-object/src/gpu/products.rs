@@ -1,123 +1,157 @@
 //! GPUs by the names that they are sold under.
+//!
+//! A name matches a product only if nothing in it points to another vendor or generation.
 
+use std::cmp::Reverse;
+use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
-/// Each processor with its products. Variants that share a processor, such as
-/// the "Ti" or the "80GB", need no row.
-#[rustfmt::skip]
-static PRODUCTS: &[(&str, &[&str])] = &[
-    ("gfx803", &["MI6", "MI8", "RX 460", "RX 470", "RX 480", "RX 560", "RX 570", "RX 580",
-        "RX 590", "R9 Fury", "R9 Nano"]),
-    ("gfx900", &["MI25", "RX Vega 56", "RX Vega 64", "Radeon Pro WX 9100"]),
-    ("gfx906", &["MI50", "MI60", "Radeon VII", "Radeon Pro VII"]),
-    ("gfx908", &["MI100"]),
-    ("gfx90a", &["MI200", "MI210", "MI250", "MI250X"]),
-    ("gfx942", &["MI300", "MI300A", "MI300X", "MI308X", "MI325X"]),
-    ("gfx950", &["MI350", "MI350X", "MI355X"]),
-    ("gfx1010", &["RX 5600", "RX 5700", "Radeon Pro W5700"]),
-    ("gfx1011", &["Radeon Pro V520"]),
-    ("gfx1012", &["RX 5300", "RX 5500", "Radeon Pro W5500"]),
-    ("gfx1030", &["RX 6800", "RX 6900", "RX 6950", "Radeon Pro W6800", "Radeon Pro V620"]),
-    ("gfx1031", &["RX 6700", "RX 6750", "RX 6700M", "RX 6800M"]),
-    ("gfx1032", &["RX 6600", "RX 6650", "RX 6600M", "Radeon Pro W6600"]),
-    ("gfx1033", &["Steam Deck"]),
-    ("gfx1034", &["RX 6400", "RX 6500", "Radeon Pro W6400"]),
-    ("gfx1035", &["Radeon 660M", "Radeon 680M"]),
-    ("gfx1100", &["RX 7900", "Radeon Pro W7800", "Radeon Pro W7900"]),
-    ("gfx1101", &["RX 7700", "RX 7800", "Radeon Pro W7700", "Radeon Pro V710"]),
-    ("gfx1102", &["RX 7600", "RX 7700S", "Radeon Pro W7500", "Radeon Pro W7600"]),
-    ("gfx1103", &["Radeon 740M", "Radeon 760M", "Radeon 780M"]),
-    ("gfx1150", &["Radeon 880M", "Radeon 890M", "Strix Point"]),
-    ("gfx1151", &["Radeon 8050S", "Radeon 8060S", "Strix Halo"]),
-    ("gfx1152", &["Radeon 840M", "Radeon 860M"]),
-    ("gfx1200", &["RX 9060"]),
-    ("gfx1201", &["RX 9070", "Radeon AI Pro R9700"]),
-    ("sm_30", &["K10", "GTX 680", "GTX 770"]),
-    ("sm_32", &["Jetson TK1"]),
-    ("sm_35", &["K20", "K40", "GTX 780"]),
-    ("sm_37", &["K80"]),
-    ("sm_50", &["M10", "GTX 750"]),
-    ("sm_52", &["M40", "M60", "GTX 950", "GTX 960", "GTX 970", "GTX 980", "GTX Titan X"]),
-    ("sm_53", &["Jetson Nano", "Jetson TX1"]),
-    ("sm_60", &["P100", "GP100"]),
-    ("sm_61", &["P4", "P40", "GT 1030", "GTX 1050", "GTX 1060", "GTX 1070", "GTX 1080",
-        "Titan Xp", "Quadro P4000", "Quadro P5000", "Quadro P6000"]),
-    ("sm_62", &["Jetson TX2"]),
-    ("sm_70", &["V100", "V100S", "GV100", "Titan V"]),
-    ("sm_72", &["Jetson Xavier"]),
-    ("sm_75", &["T4", "T4G", "GTX 1650", "GTX 1660", "RTX 2060", "RTX 2070", "RTX 2080",
-        "Titan RTX", "Quadro RTX 4000", "Quadro RTX 5000", "Quadro RTX 6000", "Quadro RTX 8000"]),
-    ("sm_80", &["A30", "A100", "A800"]),
-    ("sm_86", &["A2", "A10", "A10G", "A16", "A40", "RTX 2050", "RTX 3050", "RTX 3060", "RTX 3070",
-        "RTX 3080", "RTX 3090", "RTX A2000", "RTX A4000", "RTX A4500", "RTX A5000", "RTX A6000"]),
-    ("sm_87", &["Jetson Orin", "Jetson Orin Nano"]),
-    ("sm_89", &["L4", "L20", "L40", "L40S", "RTX 4050", "RTX 4060", "RTX 4070", "RTX 4080",
-        "RTX 4090", "RTX 2000 Ada", "RTX 4000 Ada", "RTX 5000 Ada", "RTX 6000 Ada"]),
-    ("sm_90", &["H20", "H100", "H200", "H800", "GH200"]),
-    ("sm_100", &["B100", "B200", "GB200"]),
-    ("sm_103", &["B300", "GB300"]),
-    ("sm_110", &["Jetson Thor"]),
-    ("sm_120", &["RTX 5050", "RTX 5060", "RTX 5070", "RTX 5080", "RTX 5090", "RTX Pro 4000",
-        "RTX Pro 5000", "RTX Pro 6000"]),
-    ("sm_121", &["GB10", "DGX Spark"]),
-];
+use super::product_table::PRODUCTS;
 
-/// Words that can be left out wherever they stand.
-const BRANDS: &[&str] = &[
-    "amd", "nvidia", "geforce", "instinct", "radeon", "tesla", "quadro", "jetson", "agx",
+/// A product's name and its processor.
+type Product = (&'static str, &'static str);
+
+// Brands can be left out wherever they stand.
+const AMD_BRANDS: &[&str] = &["amd", "instinct", "radeon"];
+const NVIDIA_BRANDS: &[&str] = &[
+    "nvidia", "geforce", "tesla", "quadro", "jetson", "agx", "grid", "hgx",
 ];
 
 /// Words that can be left out at the start: `4090` is an RTX 4090.
 const SERIES: &[&str] = &["", "rtx", "gtx", "rx", "pro", "aipro"];
 
-/// Endings that do not change the processor. `xtx` must come before `xt`.
+// Endings that do not change the processor. Each comes before any that it starts with.
 #[rustfmt::skip]
-const VARIANTS: &[&str] = &[
-    "xtx", "xt", "gre", "ti", "super", "laptop", "gpu", "graphics", "pcie", "sxm2", "sxm3", "sxm4",
-    "sxm5", "sxm", "nvl", "oam", "hbm2e", "hbm2", "hbm3e", "hbm3", "nx", "generation", "blackwell",
-    "workstation", "server", "edition", "maxq",
+const AMD_VARIANTS: &[&str] = &[
+    "xtx", "xt", "x", "gre", "gpu", "graphics", "pcie", "oam", "oem", "vf", "hf", "mxgpu",
+    "series", "edition", "2048sp", "640sp", "dualslot", "duo", "d", "hbm2e", "hbm2", "hbm3e", "hbm3",
+];
+#[rustfmt::skip]
+const NVIDIA_VARIANTS: &[&str] = &[
+    "ti", "super", "laptop", "mobile", "embedded", "gpu", "graphics", "pcie", "sxm2", "sxm3",
+    "sxm4", "sxm5", "sxm6", "sxm", "nvl16", "nvl", "cnx", "dgxs", "fhhl", "hbm2e", "hbm2", "hbm3e",
+    "hbm3", "3e", "gddr6x", "nx", "nvgpu", "generation", "workstation", "server", "edition",
+    "maxq", "refresh", "litehashrate", "oem", "boost", "developerkit", "ac", "d", "v2", "x",
 ];
 
-/// Every product, with its processor.
-pub(super) fn all() -> impl Iterator<Item = (&'static str, &'static str)> {
+/// Words that can be left out, but only from a product of these SMs.
+const GENERATIONS: &[(&str, RangeInclusive<u32>)] = &[
+    ("maxwell", 50..=53),
+    ("pascal", 60..=62),
+    ("volta", 70..=72),
+    ("turing", 75..=75),
+    ("ampere", 80..=88),
+    ("hopper", 90..=90),
+    ("blackwell", 100..=121),
+];
+
+/// Every product.
+pub(super) fn all() -> impl Iterator<Item = Product> {
     (PRODUCTS.iter())
         .flat_map(|&(processor, names)| names.iter().map(move |&name| (name, processor)))
 }
 
-/// A name in lower case without spaces, marks, brands or a memory size.
-pub(super) fn key(name: &str) -> String {
-    let is_memory_size = |word: &str| {
-        word.strip_suffix("gb")
-            .is_some_and(|n| n.parse::<u32>().is_ok())
+/// Every product, with its key.
+static KEYS: LazyLock<Vec<(String, Product)>> =
+    LazyLock::new(|| all().map(|product| (key(product.0), product)).collect());
+
+/// A name in lower case without spaces, marks, brands or details of the board.
+fn key(name: &str) -> String {
+    let is_number = |text: &str| text.parse::<u32>().is_ok();
+    // A memory size, or a virtual GPU's profile such as `A10-24Q`.
+    let is_size = |word: &str| {
+        (["gb", "g", "q", "c"].iter()).any(|unit| word.strip_suffix(unit).is_some_and(is_number))
     };
     let name = name.to_ascii_lowercase();
-    let words = name.split(|c: char| !c.is_alphanumeric());
-    let mut key: String = words
-        .filter(|word| !is_memory_size(word) && *word != "tm")
+    // A board number, as in `A100-PG506-207`.
+    let name = name.split("-pg").next().unwrap_or_default();
+    let mut key: String = (name.split(|c: char| !c.is_alphanumeric()))
+        .take_while(|word| !matches!(*word, "mig" | "rev" | "with"))
+        .filter(|word| !is_size(word) && !matches!(*word, "tm" | "sff"))
         .collect();
-    for brand in BRANDS {
-        if key.contains(brand) {
-            key = key.replace(brand, "");
+    let generations = GENERATIONS.iter().map(|(word, _)| word);
+    for word in AMD_BRANDS.iter().chain(NVIDIA_BRANDS).chain(generations) {
+        if key.contains(word) {
+            key = key.replace(word, "");
         }
     }
     key
 }
 
-/// The product that `name` stands for, with its processor.
-pub(super) fn find(name: &str) -> Option<(&'static str, &'static str)> {
-    static KEYS: LazyLock<Vec<String>> =
-        LazyLock::new(|| all().map(|(product, _)| key(product)).collect());
-    // Drivers give some boards two names: `MI250X/MI250`.
-    let wanted = key(name.split('/').next()?);
-    SERIES.iter().find_map(|series| {
+/// The product that `name` stands for.
+pub(super) fn find(name: &str) -> Option<Product> {
+    let name = name.to_ascii_lowercase();
+    // `5.0 6.0` is no RTX 5060.
+    if !name.contains(char::is_alphabetic) && name.trim().parse::<u32>().is_err() {
+        return None;
+    }
+    if let Some(start) = name.strip_suffix("...") {
+        return find_truncated(start);
+    }
+    // An APU is `Ryzen 7 7840U w/ Radeon 780M`, and some boards have two names: `MI250X/MI250`.
+    let name = name.rsplit(" w/").next()?.split('/').next()?;
+    let wanted = key(name);
+    // The Quadro 6000 is no Quadro RTX 6000.
+    let is_exact = name.contains("quadro") && wanted.starts_with(|c: char| c.is_ascii_digit());
+    let series = if is_exact { &SERIES[..1] } else { SERIES };
+    let mut matches = series.iter().map(|series| {
         let wanted = format!("{series}{wanted}");
-        let fits = |key: &String| wanted.strip_prefix(key).is_some_and(is_variant);
-        all().nth(KEYS.iter().position(fits)?)
-    })
+        let fits = |(key, product): &&(String, Product)| {
+            let ending = wanted.strip_prefix(key);
+            ending.is_some_and(|ending| is_variant(ending, *product)) && admits(name, *product)
+        };
+        KEYS.iter().filter(fits).collect::<Vec<_>>()
+    });
+    let mut found = matches.find(|found| !found.is_empty())?;
+    found.sort_by_key(|(key, _)| Reverse(key.len()));
+    let longest = found.iter().take_while(|(key, _)| *key == found[0].0);
+    on_one_processor(longest.map(|(_, product)| *product))
 }
 
-fn is_variant(mut ending: &str) -> bool {
-    while let Some(rest) = VARIANTS.iter().find_map(|word| ending.strip_prefix(word)) {
+/// nvidia-smi's table cuts long names short.
+fn find_truncated(start: &str) -> Option<Product> {
+    let wanted = key(start);
+    let longer = (KEYS.iter())
+        .filter(|(key, product)| key.starts_with(&wanted) && admits(start, *product))
+        .map(|(_, product)| *product);
+    let whole_words = start.rsplit_once([' ', '-']).map(|(words, _)| words);
+    let shorter = whole_words.and_then(|words| find(&words.replace("...", "")));
+    on_one_processor(shorter.into_iter().chain(longer))
+}
+
+/// The first of the products, unless they differ in their processor.
+fn on_one_processor(mut products: impl Iterator<Item = Product>) -> Option<Product> {
+    let first = products.next()?;
+    products.all(|other| other.1 == first.1).then_some(first)
+}
+
+fn sm((_, processor): Product) -> Option<u32> {
+    processor.strip_prefix("sm_")?.parse().ok()
+}
+
+/// Whether the words that [`key`] leaves out of `name` agree with the product.
+fn admits(name: &str, product: Product) -> bool {
+    let sm = sm(product);
+    let other_brands = if sm.is_some() {
+        AMD_BRANDS
+    } else {
+        NVIDIA_BRANDS
+    };
+    let is_of = |sms: &RangeInclusive<u32>| sm.is_some_and(|sm| sms.contains(&sm));
+    // Later generations also have an RTX 3000, 4000, 5000 and 6000.
+    let needs_brand = product.0.starts_with("Quadro RTX") && product.0 != "Quadro RTX 8000";
+    !other_brands.iter().any(|brand| name.contains(brand))
+        && (GENERATIONS.iter()).all(|(word, sms)| !name.contains(word) || is_of(sms))
+        && (!needs_brand || name.contains("quadro") || name.contains("turing"))
+}
+
+fn is_variant(mut ending: &str, product: Product) -> bool {
+    let variants = if sm(product).is_some() {
+        NVIDIA_VARIANTS
+    } else {
+        AMD_VARIANTS
+    };
+    while let Some(rest) = variants.iter().find_map(|word| ending.strip_prefix(word)) {
         ending = rest;
     }
     ending.is_empty()

@@ -4,7 +4,9 @@ use gpu_code_object::{Error, Launch, Result, stable_name};
 
 use crate::*;
 
-const SAMPLES: [&str; 7] = [
+const SAMPLES: [&str; 9] = [
+    "amd/hand.co",
+    "nvidia/v11_32bit.cubin",
     "amd/v2.co",
     "amd/v3.co",
     "amd/k1100.co",
@@ -40,6 +42,12 @@ fn exercise(data: &[u8]) -> Result<()> {
                     .is_none_or(|it| it.waves <= it.max_waves)
             );
         }
+        let now = kernel.occupancy(Launch::default()).map(|it| it.waves);
+        assert!(
+            kernel
+                .next_step(Launch::default())
+                .is_none_or(|it| Some(it.waves) > now)
+        );
         assert!(stable_name(kernel.name).len() <= kernel.name.len());
     }
     let functions = object.functions().unwrap_or_default();

@@ -4,9 +4,13 @@ mod amdgpu;
 mod choice;
 mod cubin;
 mod damage;
+mod descriptor;
+mod embedded;
 #[path = "../../benches/kernels/generate.rs"]
 mod generate;
+mod gpu_lists;
 mod names;
+mod next_step;
 mod ptx;
 mod runtimes;
 

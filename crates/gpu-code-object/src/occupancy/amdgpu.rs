@@ -1,6 +1,6 @@
 //! Waves per SIMD, as LLVM's AMDGPU back end works them out.
 
-use crate::{AmdgpuDetail, Kernel, Launch, Limiter, Occupancy};
+use super::outcome::{Limiter, Occupancy, Usage};
 
 /// Processors that have the same limits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,6 +26,20 @@ const KIB: u32 = 1024;
 impl Hardware {
     pub fn has_wgp_mode(self) -> bool {
         matches!(self, Rdna1 | Rdna | RdnaLarge)
+    }
+
+    /// How many VGPRs one unit of a kernel descriptor's count stands for.
+    pub fn vgpr_encoding_granule(self, wave_size: u32) -> u32 {
+        match (self, wave_size) {
+            (Gfx125, 32) => 16,
+            (Cdna2 | Cdna4 | Gfx125, _) | (_, 32) => 8,
+            _ => 4,
+        }
+    }
+
+    /// From gfx10 every wave has all SGPRs, and descriptors do not count them.
+    pub fn allocates_sgprs(self) -> bool {
+        matches!(self, Gfx6 | Gfx7 | Gcn | Cdna2 | Cdna4)
     }
 
     fn max_waves(self) -> u32 {
@@ -68,13 +82,13 @@ impl Hardware {
         }
     }
 
-    fn unit(self, wgp_mode: bool) -> Unit {
+    fn pool(self, wgp_mode: bool) -> Pool {
         let (simds, compute_units) = match (self.has_wgp_mode(), wgp_mode) {
             (false, _) => (4, 1),
             (true, false) => (2, 1),
             (true, true) => (4, 2),
         };
-        Unit {
+        Pool {
             simds,
             lds: self.max_lds_per_workgroup() * compute_units,
             barriers: 16 * compute_units,
@@ -83,58 +97,45 @@ impl Hardware {
 }
 
 /// What one workgroup must fit into: a compute unit, or in WGP mode two.
-struct Unit {
+struct Pool {
     simds: u32,
     lds: u32,
     barriers: u32,
 }
 
-pub(crate) fn occupancy(
-    kernel: &Kernel<'_>,
-    detail: &AmdgpuDetail,
-    launch: Launch,
-) -> Option<Occupancy> {
-    let hardware = detail.hardware?;
-    let max_waves = hardware.max_waves();
-    let unit = hardware.unit(detail.wgp_mode.unwrap_or(true));
-    let wave_size = kernel.wave_size.filter(|&size| size > 0)?;
-    let max_threads = kernel.max_threads.unwrap_or(1024);
-    let required = kernel.required_block_size();
-
-    let by_vgprs = hardware.waves_by_vgprs(kernel.registers?, wave_size);
-    let by_sgprs = hardware.waves_by_sgprs(kernel.sgprs?);
-    let lds = kernel.shared?.saturating_add(launch.dynamic_shared);
-    let groups_by_lds = match lds {
+/// The occupancy with workgroups of `size` threads, which the kernel may forbid.
+pub(super) fn occupancy(
+    hardware: Hardware,
+    wgp_mode: bool,
+    wave_size: u32,
+    usage: Usage,
+    (size, is_allowed): (u32, bool),
+) -> Occupancy {
+    let (max_waves, pool) = (hardware.max_waves(), hardware.pool(wgp_mode));
+    let groups_by_lds = match usage.shared {
         0 => u32::MAX,
-        _ if lds > hardware.max_lds_per_workgroup() => 0,
-        _ => unit.lds / lds,
+        lds if lds > hardware.max_lds_per_workgroup() => 0,
+        lds => pool.lds / lds,
     };
-
-    let at_size = |size: u32| {
-        let is_allowed = (1..=max_threads).contains(&size) && required.is_none_or(|r| r == size);
-        let waves = size.div_ceil(wave_size);
-        let groups_by_size = match waves {
-            _ if !is_allowed => 0,
-            // A workgroup of one wave needs no barrier.
-            1 => max_waves * unit.simds,
-            _ => (max_waves * unit.simds / waves).min(unit.barriers),
-        };
-        let per_simd = |groups: u32| groups.saturating_mul(waves).div_ceil(unit.simds);
-        let limits = [
-            (per_simd(groups_by_size), Limiter::BlockSize),
-            (by_vgprs, Limiter::Registers),
-            (by_sgprs, Limiter::ScalarRegisters),
-            (per_simd(groups_by_lds), Limiter::SharedMemory),
-        ];
-        Occupancy::lowest(max_waves, size, &limits)
+    let waves = size.div_ceil(wave_size);
+    let groups_by_size = match waves {
+        _ if !is_allowed => 0,
+        // A workgroup of one wave needs no barrier.
+        1 => max_waves * pool.simds,
+        _ => (max_waves * pool.simds / waves).min(pool.barriers),
     };
-
-    Some(match launch.block_size.or(required) {
-        Some(size) => at_size(size),
-        // Like clang, try only the two ends of the range.
-        None => {
-            let (smallest, largest) = (at_size(wave_size.min(max_threads)), at_size(max_threads));
-            std::cmp::max_by_key(smallest, largest, |occupancy| occupancy.waves)
-        }
-    })
+    let per_simd = |groups: u32| groups.saturating_mul(waves).div_ceil(pool.simds);
+    let limits = [
+        (per_simd(groups_by_size), Limiter::BlockSize),
+        (
+            hardware.waves_by_vgprs(usage.registers, wave_size),
+            Limiter::Registers,
+        ),
+        (
+            hardware.waves_by_sgprs(usage.sgprs),
+            Limiter::ScalarRegisters,
+        ),
+        (per_simd(groups_by_lds), Limiter::SharedMemory),
+    ];
+    Occupancy::lowest(max_waves, size, &limits)
 }

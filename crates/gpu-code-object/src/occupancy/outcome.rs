@@ -1,4 +1,4 @@
-//! The question that both vendors' occupancy models answer, and their answer.
+//! What both vendors' occupancy models take and give.
 
 use std::fmt;
 
@@ -25,6 +25,16 @@ impl Launch {
             dynamic_shared,
         }
     }
+}
+
+/// The resources that decide occupancy.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Usage {
+    pub registers: u32,
+    pub sgprs: u32,
+    /// Static and dynamic, without what NVIDIA's driver reserves.
+    pub shared: u32,
+    pub barriers: u32,
 }
 
 /// How full a kernel can keep the hardware.
@@ -74,6 +84,19 @@ pub enum Limiter {
     Barriers,
     /// Blocks of this size do not fill the hardware, or the kernel forbids them.
     BlockSize,
+}
+
+impl Limiter {
+    /// A name for machines to read: `registers`, `sgprs`, `shared`, `barriers` or `block_size`.
+    pub fn key(self) -> &'static str {
+        match self {
+            Limiter::Registers => "registers",
+            Limiter::ScalarRegisters => "sgprs",
+            Limiter::SharedMemory => "shared",
+            Limiter::Barriers => "barriers",
+            Limiter::BlockSize => "block_size",
+        }
+    }
 }
 
 /// Prints the variant's name as lower-case words.

@@ -3,17 +3,18 @@
 //! The SM is taken to be the one that the cubin names, with as much of its cache
 //! as possible given over to shared memory.
 
-use super::WARP_SIZE;
-use crate::{CubinDetail, Kernel, Launch, Limiter, Occupancy};
+use super::outcome::{Limiter, Occupancy, Usage};
 
 const KIB: u32 = 1024;
-const MAX_BLOCK_SIZE: u32 = 1024;
+pub(crate) const WARP_SIZE: u32 = 32;
 const REGISTER_GRANULE: u32 = 256;
 /// What the driver takes from each block's shared memory, from sm_80.
-pub(super) const RESERVED_SHARED: u32 = KIB;
+pub(crate) const RESERVED_SHARED: u32 = KIB;
 
 /// What one SM holds.
-struct Limits {
+#[derive(Clone, Copy)]
+pub(crate) struct Limits {
+    sm: u32,
     warps: u32,
     blocks: u32,
     shared: u32,
@@ -22,7 +23,7 @@ struct Limits {
 }
 
 impl Limits {
-    fn of(sm: u32) -> Option<Limits> {
+    pub(super) fn of(sm: u32) -> Option<Limits> {
         let (warps, blocks, shared_kib, barriers) = match sm {
             30 | 32 | 35 => (64, 16, 48, None),
             37 => (64, 16, 112, None),
@@ -41,6 +42,7 @@ impl Limits {
             _ => return None,
         };
         Some(Limits {
+            sm,
             warps,
             blocks,
             shared: shared_kib * KIB,
@@ -48,7 +50,9 @@ impl Limits {
         })
     }
 
-    fn blocks_by_shared(&self, sm: u32, bytes: u32) -> u32 {
+    fn blocks_by_shared(&self, bytes: u32) -> u32 {
+        let sm = self.sm;
+        let bytes = bytes.saturating_add(if sm < 80 { 0 } else { RESERVED_SHARED });
         let granule = if sm < 80 { 256 } else { 128 };
         match bytes.div_ceil(granule) {
             0 => u32::MAX,
@@ -79,59 +83,50 @@ fn register_capacity(sm: u32, registers: u32) -> (u32, u32) {
     )
 }
 
-pub(crate) fn occupancy(
-    kernel: &Kernel<'_>,
-    detail: &CubinDetail,
-    launch: Launch,
-) -> Option<Occupancy> {
-    let sm = detail.sm;
-    let limits = Limits::of(sm)?;
-    let max_threads = kernel.max_threads.unwrap_or(u32::MAX).min(MAX_BLOCK_SIZE);
-    let required = kernel.required_block_size();
-
-    let (warps_by_registers, warps_per_block) = register_capacity(sm, kernel.registers?);
-    let mut shared = kernel.shared?.saturating_add(launch.dynamic_shared);
-    if sm >= 80 && !detail.shared_includes_reserve {
-        shared = shared.saturating_add(RESERVED_SHARED);
-    }
-    let by_shared = limits.blocks_by_shared(sm, shared);
+/// The occupancy with blocks of `size` threads, which the kernel may forbid.
+pub(super) fn occupancy(
+    limits: &Limits,
+    usage: Usage,
+    (size, is_allowed): (u32, bool),
+) -> Occupancy {
+    let (warps_by_registers, warps_per_block) = register_capacity(limits.sm, usage.registers);
     let by_barriers = limits
         .barriers
-        .and_then(|all| all.checked_div(detail.barriers));
+        .and_then(|all| all.checked_div(usage.barriers));
+    let warps = size.div_ceil(WARP_SIZE).max(1);
+    let blocks_if = |fits: bool, capacity: u32| if fits { capacity / warps } else { 0 };
+    let by_resource = [
+        (
+            blocks_if(is_allowed, limits.warps).min(limits.blocks),
+            Limiter::BlockSize,
+        ),
+        (
+            blocks_if(warps <= warps_per_block, warps_by_registers),
+            Limiter::Registers,
+        ),
+        (limits.blocks_by_shared(usage.shared), Limiter::SharedMemory),
+        (by_barriers.unwrap_or(u32::MAX), Limiter::Barriers),
+    ];
+    let by_resource = by_resource.map(|(blocks, why)| (blocks.saturating_mul(warps), why));
+    Occupancy::lowest(limits.warps, size, &by_resource)
+}
 
-    let at_size = |size: u32| {
-        let is_allowed = (1..=max_threads).contains(&size) && required.is_none_or(|r| r == size);
-        let warps = size.div_ceil(WARP_SIZE).max(1);
-        let blocks_if = |fits: bool, capacity: u32| if fits { capacity / warps } else { 0 };
-        let by_size = blocks_if(is_allowed, limits.warps).min(limits.blocks);
-        let by_registers = blocks_if(warps <= warps_per_block, warps_by_registers);
-        let by_resource = [
-            (by_size, Limiter::BlockSize),
-            (by_registers, Limiter::Registers),
-            (by_shared, Limiter::SharedMemory),
-            (by_barriers.unwrap_or(u32::MAX), Limiter::Barriers),
-        ];
-        let by_resource = by_resource.map(|(blocks, why)| (blocks.saturating_mul(warps), why));
-        Occupancy::lowest(limits.warps, size, &by_resource)
-    };
-
-    if let Some(size) = launch.block_size.or(required) {
-        return Some(at_size(size));
-    }
-    // Like CUDA, go down a warp at a time and keep the size with the most threads.
+/// Like CUDA, goes down a warp at a time and keeps the size with the most threads.
+pub(super) fn at_best_size(limits: &Limits, usage: Usage, max_threads: u32) -> Occupancy {
     let threads =
         |it: &Occupancy| it.waves / it.block_size.div_ceil(WARP_SIZE).max(1) * it.block_size;
+    let (warps_by_registers, _) = register_capacity(limits.sm, usage.registers);
     let ceiling = limits.warps.min(warps_by_registers) * WARP_SIZE;
-    let mut best = at_size(max_threads);
+    let mut best = occupancy(limits, usage, (max_threads, max_threads > 0));
     let mut most_threads = threads(&best);
     for warps in (1..max_threads.div_ceil(WARP_SIZE)).rev() {
         if most_threads == ceiling {
             break;
         }
-        let next = at_size(warps * WARP_SIZE);
+        let next = occupancy(limits, usage, (warps * WARP_SIZE, true));
         if next.waves * WARP_SIZE > most_threads {
             (best, most_threads) = (next, next.waves * WARP_SIZE);
         }
     }
-    Some(best)
+    best
 }
