@@ -230,6 +230,11 @@ def check_elf(obundle: Path, work: Path, case: Case, directory: Path) -> None:
         copy, status, said = edited(tool, shrunk)
         require((status, said - old_messages) == (old_status, set()), f"{name} said {said}")
         require([digest(bundle) for bundle in load(work, case, copy)] == stored, f"after {name}")
+        if name in ("strip", "patchelf"):
+            again = directory / "again"
+            succeed(obundle, "prune", copy, "-o", again, "--keep", "gfx908")
+            require(again.stat().st_size < copy.stat().st_size, f"no shorter after {name}")
+            expect_equal(code_objects(load(work, case, again)), expected)
     if "-shared" in case.flags:
         tools, program = support(work, case.target), directory / "program"
         flags = [f"-fuse-ld={case.linker}", tools / "main.o", pruned, tools / RUNTIME]

@@ -56,3 +56,27 @@ fn rewrite_once(data: &[u8], mut choices: impl Iterator<Item = u8>) -> Option<Ve
     object.check_rewritten(&new, &moves).unwrap();
     Some(new)
 }
+
+// Most of a host file is payload and padding, and a change of length ruins all its offsets. So
+// most changes are to a few bytes of its tables, in place.
+libfuzzer_sys::fuzz_mutator!(|data: &mut [u8], size: usize, max_size: usize, seed: u32| {
+    const WINDOW: usize = 8;
+    let is_table = |bytes: &&mut [u8]| bytes.iter().any(|byte| *byte != bytes[0]);
+    let len = size.min(max_size);
+    let count = data[..len]
+        .chunks_exact_mut(WINDOW)
+        .filter(is_table)
+        .count();
+    if count == 0 || seed.is_multiple_of(16) {
+        return libfuzzer_sys::fuzzer_mutate(data, size, max_size);
+    }
+    let index = seed as usize / 16 % count;
+    let window = match seed % 16 {
+        1 => data[..len].rchunks_exact_mut(WINDOW).next(),
+        _ => (data[..len].chunks_exact_mut(WINDOW).filter(is_table)).nth(index),
+    };
+    if let Some(window) = window {
+        libfuzzer_sys::fuzzer_mutate(window, WINDOW, WINDOW);
+    }
+    len
+});

@@ -103,14 +103,23 @@ impl<'data> Group<'data> {
         container.map(|c| c.has_wrapper = true).is_some()
     }
 
+    /// Fails if the address is past the start of a container that changes.
+    pub fn refuse_inside(&mut self, address: u64) -> Result<()> {
+        let offset = self.offset_of(address).unwrap_or(0);
+        match self.container_at(offset) {
+            Some(c) if c.is_changed && offset != c.range.start => Err(points_inside()),
+            _ => Ok(()),
+        }
+    }
+
     /// Records a pointer that will keep its value.
     pub fn add_pointer(&mut self, address: u64) -> Result<()> {
+        self.refuse_inside(address)?;
         let Some(offset) = self.offset_of(address) else {
             return Ok(());
         };
         let is_end = offset == self.len();
         match self.container_at(offset) {
-            Some(c) if c.is_changed && offset != c.range.start => return Err(points_inside()),
             Some(container) => container.is_addressed = true,
             None if is_end => self.is_end_addressed = true,
             None => self.is_padding_addressed = true,

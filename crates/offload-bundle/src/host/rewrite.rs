@@ -148,6 +148,14 @@ impl<'data> Object<'data> {
         slots: Vec<Slot<'data>>,
         layout: Layout,
     ) -> Result<Rewritten<'data>> {
+        let mut done = 0;
+        for Range { start, end } in slots.iter().map(|slot| slot.range.clone()) {
+            if start < done || start >= end || end > self.data.len() {
+                let problem = "containers overlap or lie outside the file";
+                return Err(Error::malformed(start as u64, problem));
+            }
+            done = end;
+        }
         if slots.iter().all(|slot| slot.contents.is_none()) {
             return Ok(Rewritten {
                 plan: Plan::of(self.data),
@@ -204,7 +212,6 @@ impl<'data> Object<'data> {
     fn groups(&self, slots: Vec<Slot<'data>>) -> Result<Vec<Group<'data>>> {
         let sections = self.container_sections();
         let mut groups: Vec<Group> = Vec::new();
-        let mut done = 0;
         for (index, slot) in slots.into_iter().enumerate() {
             let Range { start, end } = slot.range;
             let (section, range) = match section_around(&sections, &slot.range) {
@@ -216,11 +223,10 @@ impl<'data> Object<'data> {
                 && groups
                     .last()
                     .is_some_and(|g| g.range.end > range.start as u64);
-            if start < done || start >= end || end > self.data.len() || overlaps {
-                let problem = "containers overlap each other or the edge of a section";
+            if overlaps {
+                let problem = "a container overlaps the edge of a section";
                 return Err(Error::malformed(start as u64, problem));
             }
-            done = end;
             if is_new {
                 groups.push(Group::new(section, range.clone()));
             }

@@ -8,7 +8,7 @@ use super::image::{Image, PAGE, PT_LOAD, Segment, UNUSUAL};
 use super::room::Room;
 use super::{SHT_NOBITS, SHT_PROGBITS};
 use crate::host::group::{BUNDLE_PAGE, Group, Packed};
-use crate::host::rewrite::{Obstacle, PINNED, Stop};
+use crate::host::rewrite::{Obstacle, Stop};
 use crate::{Format, Segment as Piece};
 
 const LARGE_PAGES: Obstacle = "only whole pages can be cut out, and this file's pages are large";
@@ -73,11 +73,7 @@ impl<'data> Cut<'data> {
         };
 
         let has_interpreter = (image.segments.iter()).any(|s| s.kind == object::elf::PT_INTERP.0);
-        if group.is_measured() {
-            cut.cancel(PINNED);
-        } else if image.segment_table.start > group.range.start
-            && (image.is_fixed || has_interpreter)
-        {
+        if image.segment_table.start > group.range.start && (image.is_fixed || has_interpreter) {
             // Older kernels compute the table's address from its offset.
             cut.cancel("the program headers lie behind the GPU code");
         } else if let Some(load) = load.filter(|_| cut.tail.is_some())

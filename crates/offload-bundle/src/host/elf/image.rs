@@ -169,7 +169,9 @@ impl<'data> Image<'data> {
                 && alignment.is_power_of_two()
                 && load.offset % alignment == load.address % alignment
         };
+        let mut own_entries = self.segments.iter().filter(|s| s.kind == PT_PHDR);
         self.segments.iter().all(is_in_bounds)
+            && own_entries.all(|segment| segment.offset == self.segment_table.start)
             && self.loads().all(is_mappable)
             && (self.loads().zip(self.loads().skip(1))).all(|(a, b)| a.end_address() <= b.address)
     }

@@ -26,7 +26,7 @@ pub fn shorten<'data>(
     let references = References::find(image, groups)?;
     let mut cuts = Vec::new();
     for group in groups.iter() {
-        let section = group.section.filter(|_| group.is_changed());
+        let section = (group.section).filter(|_| group.is_changed() && !group.is_measured());
         cuts.push((section.map(|index| Cut::new(image, group, index))).transpose()?);
     }
     let mut all: Vec<_> = cuts.iter_mut().flatten().collect();
@@ -35,7 +35,15 @@ pub fn shorten<'data>(
     let mut draft = Draft::new(image.elf.data);
     for (group, cut) in groups.iter().zip(&mut cuts) {
         let Some(cut) = cut else {
-            draft.keep(group, AMONG_OTHER_DATA)?;
+            let is_measured = group.is_measured();
+            draft.keep(
+                group,
+                if is_measured {
+                    PINNED
+                } else {
+                    AMONG_OTHER_DATA
+                },
+            )?;
             continue;
         };
         let (end, len) = cut.extent(image);

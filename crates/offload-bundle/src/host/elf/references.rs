@@ -76,13 +76,15 @@ impl References {
             }
         }
         for (table, symbols) in image.symbol_tables()? {
-            // A symbol follows only if it names the section, which editors can get wrong.
             for symbol in symbols.iter().filter(|_| headers[table].kind == SHT_DYNSYM) {
                 for (index, group) in &mut loaded {
-                    if let Some(address) = symbol.address()
-                        && symbol.section != Some(*index)
-                        && group.offset_of(address) != Some(group.len())
-                    {
+                    let Some(address) = symbol.address() else {
+                        continue;
+                    };
+                    // A symbol follows only if it names the section, which editors can get wrong.
+                    if symbol.section == Some(*index) {
+                        group.refuse_inside(address)?;
+                    } else if group.offset_of(address) != Some(group.len()) {
                         group.add_pointer(address)?;
                     }
                 }

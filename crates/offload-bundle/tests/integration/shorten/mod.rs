@@ -1,5 +1,6 @@
 //! Host files with replaced containers. `fixtures/linked/containers.c` describes the inputs.
 
+mod damage;
 mod reader;
 
 use std::ops::Range;
@@ -266,43 +267,6 @@ fn a_kept_layout_changes_only_the_containers() {
         assert_eq!(new.bytes, expected);
         let has_reason = new.not_shortened.is_some_and(|why| why.contains("64-bit"));
         assert_eq!(has_reason, layout == Layout::Shortest);
-    }
-}
-
-#[test]
-fn a_file_without_section_headers_keeps_its_layout() {
-    let mut old = File::open("bfd.so");
-    old.bytes[0x28..0x30].fill(0);
-    old.bytes[0x3c..0x40].fill(0);
-    let new = old.shorten(200);
-    assert_eq!(new.bytes.len(), old.bytes.len());
-    assert!(new.not_shortened.unwrap().contains("section headers"));
-}
-
-#[test]
-fn other_data_between_containers_is_refused() {
-    let mut old = File::open("bfd.so");
-    old.bytes[old.ranges[0].end + 1] = 1;
-    assert!(refusal(old.resize([Some(200); 3], Layout::Shortest)).contains("other data"));
-}
-
-#[test]
-fn the_read_back_notices_damage() {
-    for name in LINKED.iter().chain(OTHERS) {
-        let old = File::open(name);
-        let new = old.shorten(200);
-        let object = Object::parse(&new.bytes).unwrap();
-        for section in [&b".text"[..], b".dynstr", b".rela.dyn", b".hipFatB"] {
-            let found = object.sections().iter().find(|found| found.name == section);
-            for at in found.iter().flat_map(|found| found.range.clone().unwrap()) {
-                let mut damaged = new.clone();
-                damaged.bytes[at] ^= 0x10;
-                assert!(old.check(&damaged).is_err(), "{name} at {at}");
-            }
-        }
-        let mut misplaced = new.clone();
-        misplaced.ranges[1].start += 8;
-        assert!(old.check(&misplaced).is_err(), "{name}");
     }
 }
 

@@ -1,0 +1,77 @@
+//! Inputs that are odd or damaged, and results that are.
+
+use super::*;
+
+#[test]
+fn a_file_without_section_headers_keeps_its_layout() {
+    let mut old = File::open("bfd.so");
+    old.bytes[0x28..0x30].fill(0);
+    old.bytes[0x3c..0x40].fill(0);
+    let new = old.shorten(200);
+    assert_eq!(new.bytes.len(), old.bytes.len());
+    assert!(new.not_shortened.unwrap().contains("section headers"));
+}
+
+#[test]
+fn other_data_between_containers_is_refused() {
+    let mut old = File::open("bfd.so");
+    old.bytes[old.ranges[0].end + 1] = 1;
+    assert!(refusal(old.resize([Some(200); 3], Layout::Shortest)).contains("other data"));
+}
+
+#[test]
+fn the_read_back_notices_damage() {
+    for name in LINKED.iter().chain(OTHERS) {
+        let old = File::open(name);
+        let new = old.shorten(200);
+        let object = Object::parse(&new.bytes).unwrap();
+        for section in [&b".text"[..], b".dynstr", b".rela.dyn", b".hipFatB"] {
+            let found = object.sections().iter().find(|found| found.name == section);
+            for at in found.iter().flat_map(|found| found.range.clone().unwrap()) {
+                let mut damaged = new.clone();
+                damaged.bytes[at] ^= 0x10;
+                assert!(old.check(&damaged).is_err(), "{name} at {at}");
+            }
+        }
+        let mut misplaced = new.clone();
+        misplaced.ranges[1].start += 8;
+        assert!(old.check(&misplaced).is_err(), "{name}");
+    }
+}
+
+#[test]
+fn a_misplaced_header_of_the_table_keeps_the_layout() {
+    use goblin::elf::program_header::{PT_DYNAMIC, PT_PHDR};
+
+    let mut old = File::open("patched.so");
+    let segments = Elf::parse(&old.bytes).unwrap().program_headers;
+    let index = segments.iter().position(|s| s.p_type == PT_DYNAMIC);
+    old.bytes[64 + 56 * index.unwrap()] = PT_PHDR as u8;
+    assert!(old.shorten(200).not_shortened.unwrap().contains("unusual"));
+}
+
+#[test]
+fn overlapping_slots_are_an_error_even_if_unchanged() {
+    let mut old = File::open("bfd.so");
+    old.ranges[1] = old.ranges[0].clone();
+    let result = old.resize([None; 3], Layout::Shortest);
+    assert!(matches!(result, Err(Error::Malformed { .. })));
+}
+
+/// As `__stop_` symbols and the end markers of `.incbin` are.
+#[test]
+fn a_used_symbol_at_the_end_of_a_container_keeps_its_value() {
+    let mut old = File::open("bfd.so");
+    let elf = Elf::parse(&old.bytes).unwrap();
+    let named = |symbol: goblin::elf::Sym| &elf.dynstrtab[symbol.st_name] == "second";
+    let index = elf.dynsyms.iter().position(named).unwrap();
+    let symbol = elf.dynsyms.get(index).unwrap();
+    let table = elf.dynamic.as_ref().unwrap().info.symtab;
+    let end = symbol.st_value + symbol.st_size;
+    old.bytes[table + 24 * index + 8..][..8].copy_from_slice(&end.to_le_bytes());
+
+    let new = old.shorten(200);
+    let symbols = Elf::parse(&new.bytes).unwrap().dynsyms;
+    assert_eq!(symbols.get(index).unwrap().st_value, end);
+    assert!(new.not_shortened.unwrap().contains("address"));
+}
