@@ -169,6 +169,13 @@ impl<'data> Object<'data> {
             ));
         }
         let mut groups = self.groups(slots)?;
+        if self.kind == Kind::Pe
+            && let Some(checksum) = pe::checksum_range(self.data)
+            && let Some(first) = groups.first().filter(|g| g.range.start < checksum.end)
+        {
+            let problem = "a container overlaps the headers";
+            return Err(Error::malformed(first.range.start, problem));
+        }
         let shortened = match self.kind {
             Kind::Elf => elf::shorten(self.data, &mut groups),
             Kind::Coff => coff::shorten(self.data, &groups),

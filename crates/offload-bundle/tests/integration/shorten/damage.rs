@@ -75,3 +75,12 @@ fn a_used_symbol_at_the_end_of_a_container_keeps_its_value() {
     assert_eq!(symbols.get(index).unwrap().st_value, end);
     assert!(new.not_shortened.unwrap().contains("address"));
 }
+
+#[test]
+fn a_container_over_the_checksum_is_an_error() {
+    let mut old = File::open("checksum.dll");
+    old.ranges.truncate(1);
+    old.ranges[0] = 0x40..0x200;
+    let result = old.resize([Some(0x1c0), None, None], Layout::Kept);
+    assert!(matches!(result, Err(Error::Malformed { .. })));
+}
