@@ -170,7 +170,9 @@ impl<'data> Image<'data> {
                 && load.offset % alignment == load.address % alignment
         };
         let mut own_entries = self.segments.iter().filter(|s| s.kind == PT_PHDR);
+        let dynamic = self.segments.iter().filter(|s| s.kind == PT_DYNAMIC);
         self.segments.iter().all(is_in_bounds)
+            && dynamic.count() <= 1
             && own_entries.all(|segment| segment.offset == self.segment_table.start)
             && self.loads().all(is_mappable)
             && (self.loads().zip(self.loads().skip(1))).all(|(a, b)| a.end_address() <= b.address)

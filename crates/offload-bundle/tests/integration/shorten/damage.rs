@@ -40,14 +40,16 @@ fn the_read_back_notices_damage() {
 }
 
 #[test]
-fn a_misplaced_header_of_the_table_keeps_the_layout() {
-    use goblin::elf::program_header::{PT_DYNAMIC, PT_PHDR};
+fn contradictory_program_headers_keep_the_layout() {
+    use goblin::elf::program_header::{PT_DYNAMIC, PT_NOTE, PT_PHDR};
 
-    let mut old = File::open("patched.so");
-    let segments = Elf::parse(&old.bytes).unwrap().program_headers;
-    let index = segments.iter().position(|s| s.p_type == PT_DYNAMIC);
-    old.bytes[64 + 56 * index.unwrap()] = PT_PHDR as u8;
-    assert!(old.shorten(200).not_shortened.unwrap().contains("unusual"));
+    for (from, to) in [(PT_DYNAMIC, PT_PHDR), (PT_NOTE, PT_DYNAMIC)] {
+        let mut old = File::open("patched.so");
+        let segments = Elf::parse(&old.bytes).unwrap().program_headers;
+        let index = segments.iter().position(|s| s.p_type == from);
+        old.bytes[64 + 56 * index.unwrap()] = to as u8;
+        assert!(old.shorten(200).not_shortened.unwrap().contains("unusual"));
+    }
 }
 
 #[test]
