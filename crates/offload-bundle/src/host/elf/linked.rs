@@ -237,6 +237,7 @@ fn segments(
     }
     for (index, old) in old.iter().enumerate() {
         if let Some(block) = room.block_around(&old.range())
+            && old.file_size > 0
             && ![PT_LOAD, PT_PHDR].contains(&old.kind)
         {
             let address = block.new_address + (old.offset - block.range.start);

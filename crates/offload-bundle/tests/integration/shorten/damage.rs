@@ -86,3 +86,13 @@ fn a_container_over_the_checksum_is_an_error() {
     let result = old.resize([Some(0x1c0), None, None], Layout::Kept);
     assert!(matches!(result, Err(Error::Malformed { .. })));
 }
+
+#[test]
+fn an_empty_segment_does_not_follow_the_note_at_its_offset() {
+    let mut old = File::open("gold.so");
+    let segments = Elf::parse(&old.bytes).unwrap().program_headers;
+    let is_note = |s: &goblin::elf::ProgramHeader| s.p_type == goblin::elf::program_header::PT_NOTE;
+    let index = segments.iter().position(is_note).unwrap();
+    old.bytes[64 + 56 * index + 32..][..8].fill(0);
+    assert!(old.shorten(200).bytes.len() < old.bytes.len());
+}
