@@ -189,10 +189,16 @@ impl<'data> Image<'data> {
         let [file_header, section_table] =
             (self.elf.tables()).map(|r| r.start as u64..r.end as u64);
         let tables = [file_header, section_table, self.segment_table.clone()];
+        // Each thread has its own copy of `.tbss`, which takes up no addresses here.
+        let addresses = (headers.iter())
+            .filter(|header| header.is_loaded() && !self.is_relocatable)
+            .filter(|header| header.kind != SHT_NOBITS || header.flags & elf::SHF_TLS.0 == 0)
+            .map(|header| header.address..header.address + header.size);
         headers[0].kind == super::SHT_NULL
             && (headers.iter()).all(|h| (h.address | h.size | h.offset) < MAX_ADDRESS)
             && headers.iter().all(is_mapped)
             && !overlap(headers.iter().map(Header::range).chain(tables))
+            && !overlap(addresses)
     }
 
     pub fn headers(&self) -> &[Header] {

@@ -96,3 +96,17 @@ fn an_empty_segment_does_not_follow_the_note_at_its_offset() {
     old.bytes[64 + 56 * index + 32..][..8].fill(0);
     assert!(old.shorten(200).bytes.len() < old.bytes.len());
 }
+
+#[test]
+fn zeroed_memory_at_the_address_of_a_container_keeps_the_layout() {
+    let mut old = File::open("cuda.so");
+    let elf = Elf::parse(&old.bytes).unwrap();
+    let mut names = elf
+        .section_headers
+        .iter()
+        .map(|h| &elf.shdr_strtab[h.sh_name]);
+    let header = elf.header.e_shoff as usize + 64 * names.position(|name| name == ".bss").unwrap();
+    let address = old.ranges[2].start as u64;
+    old.bytes[header + 16..][..8].copy_from_slice(&address.to_le_bytes());
+    assert!(old.shorten(200).not_shortened.unwrap().contains("unusual"));
+}
