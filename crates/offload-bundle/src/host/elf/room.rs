@@ -115,7 +115,14 @@ impl Room {
             .all(|s| s.kind != PT_LOAD && room.block_around(&s.range()).is_some());
         let hits_section_table = rearranged.contains(&(image.elf.table.start as u64));
         let is_mapped = load.offset <= table.start && room.end <= load.range().end;
-        (is_mapped && is_accounted_for && !hits_section_table).then_some(room)
+        let address_of = |offset: u64| load.address + offset.saturating_sub(load.offset);
+        let hits_zeroed_memory = (headers.iter())
+            .filter(|header| header.is_loaded() && header.size > header.file_size())
+            .any(|h| {
+                h.address < address_of(room.end) && address_of(table.start) < h.address + h.size
+            });
+        let is_free = !hits_section_table && !hits_zeroed_memory;
+        (is_mapped && is_accounted_for && is_free).then_some(room)
     }
 
     pub fn blocks(&self) -> impl Iterator<Item = &Block> {
