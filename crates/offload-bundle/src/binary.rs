@@ -117,9 +117,22 @@ pub fn table_size<'a>(ids: impl IntoIterator<Item = &'a str>) -> u64 {
             .sum::<u64>()
 }
 
+/// Like [`write()`], but fails on an ID that [`parse`] would reject.
+pub fn try_write<'data>(
+    entries: &[(impl AsRef<str>, &'data [u8])],
+    alignment: NonZeroU32,
+) -> Result<Plan<'data>> {
+    for id in entries.iter().map(|(id, _)| id.as_ref()) {
+        if id.len() as u64 > MAX_ID_LEN || EntryId::from_stored(id.as_bytes()).is_err() {
+            return Err(Error::InvalidId(id.to_owned()));
+        }
+    }
+    Ok(write(entries, alignment))
+}
+
 /// Plans a bundle of `(ID, payload)` pairs, each payload starting at a multiple of `alignment`.
 ///
-/// IDs are stored as given: see [`EntryId::spelled`].
+/// IDs are stored as given: see [`EntryId::spelled`]. [`try_write`] checks them first.
 pub fn write<'data>(
     entries: &[(impl AsRef<str>, &'data [u8])],
     alignment: NonZeroU32,

@@ -2,12 +2,13 @@
 //!
 //! | Container | Read | Write |
 //! |---|---|---|
+//! | clang's bundle in any layout | [`AnyBundle`] | |
 //! | clang's binary bundle | [`binary::parse`] | [`binary::write`] |
 //! | clang's text bundle | [`text::parse`] | [`text::write`] |
 //! | one section per entry in an ELF or COFF object | [`host::Object::entries`] | [`host::Object::with_entries`] |
 //! | compressed bundle (`CCOB`) | [`compressed::Compressed`] | [`compressed::compress`] |
-//! | NVIDIA fatbin | [`fatbin::Fatbin`] | [`fatbin::Fatbin::retain`] |
-//! | LLVM offload binary | [`offload_binary::OffloadBinary`] | |
+//! | NVIDIA fatbin | [`fatbin::Fatbin`] | [`fatbin::Builder`] |
+//! | LLVM offload binary | [`offload_binary::OffloadBinary`] | [`offload_binary::Builder`] |
 //! | `ar` archive | [`archive::members`] | [`archive::write`] |
 //!
 //! The crate opens no files. Readers borrow their input and touch only its headers. Writers
@@ -36,10 +37,12 @@
 #![forbid(unsafe_code)]
 #![deny(missing_docs)]
 
+mod any;
 pub mod archive;
 pub mod binary;
 mod bundle;
 mod bytes;
+mod codec;
 pub mod compressed;
 mod error;
 pub mod fatbin;
@@ -52,6 +55,7 @@ mod plan;
 mod splice;
 pub mod text;
 
+pub use any::AnyBundle;
 pub use bundle::{Bundle, Entry};
 pub use error::{Error, Result};
 pub use format::{Format, Method};

@@ -1,4 +1,4 @@
-use std::fmt;
+use std::{fmt, io};
 
 use flate2::{Decompress, FlushDecompress, Status};
 use zstd_safe::{DCtx, DParameter, InBuffer, OutBuffer};
@@ -90,8 +90,12 @@ impl<'data> Decoder<'data> {
         Ok(())
     }
 
-    /// Discards bytes up to `position`. It cannot go back.
+    /// Discards bytes up to `position`. It is an error if that has been passed.
     pub fn skip_to(&mut self, position: u64) -> Result<()> {
+        if position < self.position {
+            let problem = format!("cannot go back from byte {} to {position}", self.position);
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, problem).into());
+        }
         let left =
             |decoder: &Self| position.saturating_sub(decoder.position).min(128 << 10) as usize;
         let mut discarded = vec![0; left(self)];
@@ -104,13 +108,17 @@ impl<'data> Decoder<'data> {
 
     /// Decodes the rest, and checks the sizes, the stream's checksum and, if asked, the hash.
     pub fn finish(mut self) -> Result<()> {
+        self.check_end()
+    }
+
+    fn check_end(&mut self) -> Result<()> {
         let unused = self.stream.len() - self.find_end()?;
         if self.stream[self.consumed..].iter().any(|byte| *byte != 0) {
             return Err(Error::Decompress(format!(
                 "the header's total size covers {unused} bytes after the stream's end"
             )));
         }
-        match self.hasher.map(truncated_md5) {
+        match self.hasher.take().map(truncated_md5) {
             Some(actual) if actual != self.header.hash => Err(Error::HashMismatch {
                 stored: self.header.hash,
                 actual,
@@ -122,9 +130,9 @@ impl<'data> Decoder<'data> {
     /// Decodes the rest and returns the stream's length.
     pub(super) fn find_end(&mut self) -> Result<usize> {
         let declared = self.header.plain_size;
-        self.skip_to(declared)?;
-        while !self.ended {
-            if self.step(&mut [0])? > 0 {
+        self.skip_to(declared.max(self.position))?;
+        while !self.ended || self.position > declared {
+            if self.position > declared || self.step(&mut [0])? > 0 {
                 let problem =
                     format!("the stream outgrows the {declared} bytes that the header declares");
                 return Err(Error::Decompress(problem));
@@ -158,6 +166,22 @@ impl<'data> Decoder<'data> {
             return Err(Error::Decompress("the stream is truncated".into()));
         }
         Ok(written)
+    }
+}
+
+/// Reaching the end makes the checks of [`finish`](Decoder::finish). Damage is `InvalidData`.
+impl io::Read for Decoder<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let left = self.header.plain_size.saturating_sub(self.position);
+        let len = left.min(buffer.len() as u64) as usize;
+        let result = match left {
+            0 => self.check_end(),
+            _ => self.fill(&mut buffer[..len]),
+        };
+        result.map(|()| len).map_err(|error| match error {
+            Error::Io(error) => error,
+            error => io::Error::new(io::ErrorKind::InvalidData, error),
+        })
     }
 }
 

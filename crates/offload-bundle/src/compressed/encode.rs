@@ -6,6 +6,7 @@ use zstd_safe::zstd_sys::ZSTD_EndDirective::{ZSTD_e_continue, ZSTD_e_end};
 use zstd_safe::{CCtx, CParameter, InBuffer, OutBuffer};
 
 use super::{Header, MAGIC, header_len, truncated_md5};
+use crate::codec::{WINDOW_LOG, split_parameters, zstd_error};
 use crate::{Error, Method, Result};
 
 const DEFAULT_LEVEL: i32 = 3;
@@ -14,8 +15,6 @@ const CHUNK_LEN: u64 = 256 << 10;
 const LARGE: u64 = 8 << 20;
 /// Hashing this much takes some twenty times as long as starting a thread.
 const WORTH_A_THREAD: u64 = 2 << 20;
-/// The window has to reach from one GPU's code to the next one's: 128 MiB, as in LLVM.
-const WINDOW_LOG: u32 = 27;
 
 /// How to compress.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,6 +27,9 @@ pub struct Options {
     pub version: Option<u16>,
     /// How many threads a large bundle may use. The output does not depend on it.
     pub threads: usize,
+    /// Whether zstd may spread a bundle of 64 MiB or more over the threads, which costs up to
+    /// three percent in size. Otherwise it has one thread, and the hash another.
+    pub splits_stream: bool,
 }
 
 impl Default for Options {
@@ -36,6 +38,7 @@ impl Default for Options {
             level: DEFAULT_LEVEL,
             version: None,
             threads: 1,
+            splits_stream: false,
         }
     }
 }
@@ -147,10 +150,6 @@ struct Encoder<W> {
     out: W,
 }
 
-fn zstd_error(code: zstd_safe::ErrorCode) -> io::Error {
-    io::Error::other(format!("zstd: {}", zstd_safe::get_error_name(code)))
-}
-
 impl<W: Write> Encoder<W> {
     fn new(size: u64, options: &Options, out: W) -> io::Result<Self> {
         let mut context = CCtx::create();
@@ -186,8 +185,6 @@ impl<W: Write> Encoder<W> {
 }
 
 /// LLVM's parameters, except at the default level, where these are faster at the same size.
-///
-/// zstd's own workers are not used: they make a bundle two to three percent larger.
 fn parameters(size: u64, options: &Options) -> Vec<CParameter> {
     use CParameter::*;
     let mut parameters = vec![ChecksumFlag(true), WindowLog(WINDOW_LOG)];
@@ -202,6 +199,9 @@ fn parameters(size: u64, options: &Options) -> Vec<CParameter> {
             LdmHashLog(19),
         ]),
         level => parameters.extend([CompressionLevel(level), EnableLongDistanceMatching(true)]),
+    }
+    if options.splits_stream {
+        parameters.extend(split_parameters(size, options.threads));
     }
     parameters
 }

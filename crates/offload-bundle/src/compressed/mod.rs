@@ -85,7 +85,7 @@ impl<'data> Compressed<'data> {
     /// Reads the header at the start of `data`.
     pub fn parse(data: &'data [u8], limits: &Limits) -> Result<Self> {
         Self::parse_unlabelled(data, limits).map_err(|error| match error {
-            Error::Truncated { .. } | Error::Malformed { .. } | Error::Unsupported(_) => {
+            Error::Truncated { .. } | Error::Malformed { .. } => {
                 Error::Decompress(error.to_string())
             }
             error => error,
@@ -212,6 +212,20 @@ impl<'data> Compressed<'data> {
             decoder.finish()?;
         }
         Ok((bundle.size == size).then_some(bundle))
+    }
+
+    /// The bundle inside, in memory and with the stream checked.
+    pub fn expand(&self) -> Result<Vec<u8>> {
+        let mut plain = Vec::new();
+        let mut decoder = self.decoder()?;
+        // The declared size is only a claim, so the buffer grows with what the stream really holds.
+        while let left @ 1.. = self.header.plain_size - plain.len() as u64 {
+            let (start, more) = (plain.len(), left.min(plain.len().max(16 << 20) as u64) as usize);
+            (plain.try_reserve_exact(more)).map_err(|_| Error::out_of_memory())?;
+            plain.resize(start + more, 0);
+            decoder.fill(&mut plain[start..])?;
+        }
+        decoder.finish().map(|()| plain)
     }
 
     /// Starts to decompress.

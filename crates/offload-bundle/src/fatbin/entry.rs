@@ -2,34 +2,12 @@ use std::ops::Range;
 
 use byteorder::{ByteOrder, LE};
 
+use super::header::*;
 use crate::bytes::{check_range, slice};
 use crate::{Error, Limits, Method, Result};
 
-const FIXED_LEN: u64 = 64;
-/// Fields of an entry's header.
-const VERSION: usize = 0x02;
-const HEADER_SIZE: usize = 0x04;
-const STORED_SIZE: usize = 0x08;
-const COMPRESSED_SIZE: usize = 0x10;
-const EXTRAS: usize = 0x14;
-const SM: usize = 0x1c;
-const IDENTIFIER: usize = 0x20;
-const FLAGS: usize = 0x28;
-const PLAIN_SIZE: usize = 0x38;
-
-const ENTRY_VERSION: u16 = 0x0101;
-const GROUP: u16 = 0x100;
-const LZ4: u64 = 0x2000;
-const ZSTD: u64 = 0x8000;
-const SCRAMBLED: u64 = 0x1_0000;
-const ARCH_SPECIFIC: u64 = 0x10_0000;
-const FAMILY_SPECIFIC: u64 = 0x20_0000;
 /// An LZ4 block cannot expand by more than this factor.
 const LZ4_MAX_RATIO: u64 = 255;
-
-fn u32_at(header: &[u8], at: usize) -> u64 {
-    LE::read_u32(&header[at..]).into()
-}
 
 /// What an image holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,18 +35,18 @@ pub struct Image<'data> {
     pub suffix: Option<char>,
     /// Where it is in its entry's [`payload`](Entry::payload).
     pub range: Range<usize>,
-    header: &'data [u8],
+    pub(super) header: &'data [u8],
 }
 
 impl<'data> Image<'data> {
     fn new(header: &'data [u8], range: Range<usize>) -> Self {
-        let flags = LE::read_u64(&header[FLAGS..]);
+        let flags = flags(header);
         let suffixes = [(ARCH_SPECIFIC, 'a'), (FAMILY_SPECIFIC, 'f')];
         Image {
             kind: match LE::read_u16(header) {
-                1 => Kind::Ptx,
-                2 => Kind::Cubin,
-                8 => Kind::LtoIr,
+                PTX => Kind::Ptx,
+                CUBIN => Kind::Cubin,
+                LTO_IR => Kind::LtoIr,
                 _ => Kind::Other,
             },
             sm: LE::read_u32(&header[SM..]),
@@ -79,6 +57,17 @@ impl<'data> Image<'data> {
             range,
             header,
         }
+    }
+
+    /// The major and minor version in the entry's header. For PTX it is that of the ISA.
+    pub fn version(&self) -> (u16, u16) {
+        let [minor, major] = [0, 2].map(|at| LE::read_u16(&self.header[CODE_VERSION + at..]));
+        (major, minor)
+    }
+
+    /// The flags in the entry's header.
+    pub fn flags(&self) -> u64 {
+        flags(self.header)
     }
 }
 
@@ -95,7 +84,8 @@ pub struct Entry<'data> {
 }
 
 impl<'data> Entry<'data> {
-    pub(super) fn parse(fatbin: &'data [u8], at: u64, limits: &Limits) -> Result<Self> {
+    /// Reads the entry at offset `at` of a fatbin. [`Fatbin`](super::Fatbin) reads them all.
+    pub fn parse(fatbin: &'data [u8], at: u64, limits: &Limits) -> Result<Self> {
         let fixed = slice(fatbin, "a fatbin entry's header", at, FIXED_LEN)?;
         let header_size = u32_at(fixed, HEADER_SIZE);
         if LE::read_u16(&fixed[VERSION..]) != ENTRY_VERSION || header_size < FIXED_LEN {
@@ -105,7 +95,7 @@ impl<'data> Entry<'data> {
         let stored = slice(fatbin, "a fatbin entry", at, stored_size)?;
         let (header, mut stream) = stored.split_at(header_size as usize);
 
-        let flags = LE::read_u64(&fixed[FLAGS..]);
+        let flags = flags(fixed);
         let methods = [(ZSTD, Method::Zstd), (LZ4, Method::Lz4)];
         let method = methods
             .into_iter()
@@ -118,7 +108,7 @@ impl<'data> Entry<'data> {
             stream = (stream.get(..u32_at(fixed, COMPRESSED_SIZE) as usize))
                 .ok_or_else(|| Error::malformed(at, "the compressed size exceeds the entry"))?;
         }
-        let is_scrambled = flags & SCRAMBLED != 0 || LE::read_u16(fixed) == 8;
+        let is_scrambled = flags & SCRAMBLED != 0 || LE::read_u16(fixed) == LTO_IR;
         let images = if LE::read_u16(fixed) == GROUP {
             group_members(header, plain_size)
                 .map_err(|error| Error::malformed(at, format!("in a group's table: {error}")))?
@@ -195,32 +185,6 @@ impl<'data> Entry<'data> {
         } else {
             Err(wrong_size())
         }
-    }
-
-    /// Writes members of this group as ordinary zstd entries.
-    pub(super) fn ungroup(&self, members: &[&Image<'_>]) -> Result<Vec<u8>> {
-        let mut buffer = Vec::new();
-        let payload = self.payload(&mut buffer)?;
-        let mut entries = Vec::new();
-        for member in members {
-            let plain = &payload[member.range.clone()];
-            let mut stream = Vec::with_capacity(zstd_safe::compress_bound(plain.len()));
-            let size = zstd_safe::compress(&mut stream, plain, 12).map_err(Error::zstd)?;
-            let size = u32::try_from(size).map_err(|_| {
-                Error::Unsupported("a fatbin entry holds at most 4 GiB of compressed data".into())
-            })?;
-            stream.resize(stream.len().next_multiple_of(8), 0);
-
-            let mut header = member.header.to_vec();
-            let flags = LE::read_u64(&header[FLAGS..]) & !LZ4 | ZSTD;
-            LE::write_u32(&mut header[HEADER_SIZE..], member.header.len() as u32);
-            LE::write_u64(&mut header[STORED_SIZE..], stream.len() as u64);
-            LE::write_u32(&mut header[COMPRESSED_SIZE..], size);
-            LE::write_u64(&mut header[FLAGS..], flags);
-            LE::write_u64(&mut header[PLAIN_SIZE..], plain.len() as u64);
-            entries.extend(header.into_iter().chain(stream));
-        }
-        Ok(entries)
     }
 }
 

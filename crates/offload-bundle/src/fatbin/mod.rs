@@ -1,17 +1,18 @@
 //! NVIDIA fatbins: a short header, then entries that each hold a cubin, PTX or other code.
 
 mod entry;
+mod header;
+mod write;
 
 use byteorder::{ByteOrder, LE};
 use memchr::memmem;
 
 use crate::bytes::slice;
-use crate::{Error, Limits, Plan, Result};
+use crate::{Error, Limits, Method, Plan, Result};
 pub use entry::{Entry, Image, Kind};
-
-/// The magic number, version 1 and the header's length.
-pub(crate) const SIGNATURE: [u8; 8] = [0x50, 0xed, 0x55, 0xba, 1, 0, 16, 0];
-const HEADER_LEN: u64 = 16;
+use header::FATBIN_HEADER_LEN as HEADER_LEN;
+pub(crate) use header::SIGNATURE;
+pub use write::{Builder, Change, Encoding, NewImage};
 
 /// A fatbin whose entry headers have been read.
 #[derive(Clone, Debug)]
@@ -62,20 +63,24 @@ impl<'data> Fatbin<'data> {
     /// Plans a fatbin, no longer than this one, of the images that `keep` accepts. Images are
     /// numbered from 0 through all entries.
     ///
-    /// The kept members of a group become entries of their own, unless the group is shorter.
+    /// A group is compressed again without the others, and stays whole if that is shorter.
     pub fn retain(&self, mut keep: impl FnMut(usize) -> bool) -> Result<Plan<'data>> {
         let mut body = Plan::new();
         let mut numbers = 0..;
         for entry in &self.entries {
-            let mut kept: Vec<&Image<'_>> = entry.images().iter().collect();
-            kept.retain(|_| numbers.next().is_some_and(&mut keep));
-            if kept.len() == entry.images().len() {
-                body.push(entry.stored());
-            } else if !kept.is_empty() {
-                match entry.ungroup(&kept)? {
+            let change = |_| match numbers.next().is_some_and(&mut keep) {
+                true => Change::Keep,
+                false => Change::Remove,
+            };
+            let changes: Vec<_> = entry.images().iter().map(change).collect();
+            let kept = changes.iter().filter(|change| matches!(change, Change::Keep));
+            match kept.count() {
+                all if all == changes.len() => body.push(entry.stored()),
+                0 => {}
+                _ => match entry.rewrite(&changes, Encoding::new(Some(Method::Zstd)))? {
                     members if members.len() <= entry.stored().len() => body.push(members),
                     _ => body.push(entry.stored()),
-                }
+                },
             }
         }
         let mut plan = Plan::of([SIGNATURE, body.len().to_le_bytes()].concat());

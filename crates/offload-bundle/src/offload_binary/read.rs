@@ -1,4 +1,4 @@
-//! LLVM's `OffloadBinary`, in which the new offload driver keeps device code until it is linked.
+//! Reads one record.
 
 use std::ops::Range;
 
@@ -9,9 +9,12 @@ use crate::id::MAX_ID_LEN;
 use crate::{Error, Limits, Result};
 
 pub(crate) const MAGIC: &[u8] = b"\x10\xff\x10\xad";
-const ENTRY_LEN: u64 = 40;
+pub(super) const HEADER_LEN: u64 = 32;
+pub(super) const ENTRY_LEN: u64 = 40;
 /// Real entries have two to five.
 const MAX_STRINGS: u64 = 256;
+/// Any number of entries can point at one value, and each has to find its end.
+const MAX_VALUE_LEN: u64 = 1 << 20;
 
 /// One record. A section or a file holds several, one after another.
 #[derive(Clone, Debug)]
@@ -32,12 +35,16 @@ pub struct Image<'data> {
     pub arch: &'data str,
     /// Where the image is in the record. Its label in the file is unreliable: go by its content.
     pub range: Range<usize>,
+    pub(super) image_kind_number: u16,
+    pub(super) offload_kind_number: u16,
+    pub(super) flags: u32,
+    pub(super) strings: Vec<(&'data [u8], &'data [u8])>,
 }
 
 impl<'data> OffloadBinary<'data> {
     /// Reads the record at the start of `data`, in version 1 or 2.
     pub fn parse(data: &'data [u8], limits: &Limits) -> Result<Self> {
-        let header = slice(data, "the offload binary's header", 0, 32)?;
+        let header = slice(data, "the offload binary's header", 0, HEADER_LEN)?;
         if !header.starts_with(MAGIC) {
             return Err(Error::malformed(0, "not an offload binary"));
         }
@@ -106,34 +113,39 @@ fn image<'data>(record: &'data [u8], entry: &[u8], string_len: u64) -> Result<Im
         triple: "",
         arch: "",
         range: offset as usize..(offset + size) as usize,
+        image_kind_number: LE::read_u16(entry),
+        offload_kind_number: LE::read_u16(&entry[2..]),
+        flags: LE::read_u32(&entry[4..]),
+        strings: Vec::new(),
     };
     let strings = slice(record, "the string table", strings_at, count * string_len)?;
     for pair in strings.chunks_exact(string_len as usize) {
-        let value = || {
-            string(
-                record,
-                LE::read_u64(&pair[8..]),
-                pair.get(16..24).map(LE::read_u64),
-            )
+        let value_at = LE::read_u64(&pair[8..]);
+        let key = terminated(record, LE::read_u64(pair), MAX_ID_LEN)?;
+        let value = match pair.get(16..24).map(LE::read_u64) {
+            Some(len) => slice(record, "a string", value_at, len)?,
+            None => terminated(record, value_at, MAX_VALUE_LEN)?,
         };
-        match string(record, LE::read_u64(pair), None)? {
-            "triple" => image.triple = value()?,
-            "arch" => image.arch = value()?,
+        match key {
+            b"triple" => image.triple = text(value, value_at)?,
+            b"arch" => image.arch = text(value, value_at)?,
             _ => {}
         }
+        image.strings.push((key, value));
     }
     Ok(image)
 }
 
-fn string(record: &[u8], offset: u64, len: Option<u64>) -> Result<&str> {
+fn terminated(record: &[u8], offset: u64, max_len: u64) -> Result<&[u8]> {
     let available = (record.len() as u64).saturating_sub(offset);
-    let rest = slice(
-        record,
-        "a string",
-        offset,
-        len.unwrap_or(available).min(MAX_ID_LEN),
-    )?;
-    let end = memchr::memchr(0, rest).or(len.map(|_| rest.len()));
-    (end.and_then(|end| str::from_utf8(&rest[..end]).ok()))
-        .ok_or_else(|| Error::malformed(offset, "a string is unterminated or not UTF-8"))
+    let rest = slice(record, "a string", offset, available.min(max_len))?;
+    let end = memchr::memchr(0, rest);
+    Ok(&rest[..end.ok_or_else(|| Error::malformed(offset, "a string is unterminated"))?])
+}
+
+fn text(value: &[u8], offset: u64) -> Result<&str> {
+    let value = &value[..memchr::memchr(0, value).unwrap_or(value.len())];
+    (str::from_utf8(value).ok())
+        .filter(|text| text.len() as u64 <= MAX_ID_LEN)
+        .ok_or_else(|| Error::malformed(offset, "a string is too long or not UTF-8"))
 }

@@ -1,0 +1,44 @@
+//! The zstd settings that bundles and fatbins share.
+
+use std::io;
+
+use zstd_safe::{CCtx, CParameter};
+
+/// The window has to reach from one GPU's code to the next one's: 128 MiB, as in LLVM.
+pub(crate) const WINDOW_LOG: u32 = 27;
+/// zstd's workers make a stream a little larger, so only one this long is split among them.
+const WORTH_SPLITTING: u64 = 64 << 20;
+const JOB_SIZE: u32 = 32 << 20;
+
+pub(crate) fn zstd_error(code: zstd_safe::ErrorCode) -> io::Error {
+    io::Error::other(format!("zstd: {}", zstd_safe::get_error_name(code)))
+}
+
+/// Splits a long stream into jobs. The output is the same for any number of `threads`.
+pub(crate) fn split_parameters(size: u64, threads: usize) -> Vec<CParameter> {
+    let workers = threads.clamp(1, 8) as u32;
+    match size >= WORTH_SPLITTING {
+        true => vec![CParameter::NbWorkers(workers), CParameter::JobSize(JOB_SIZE)],
+        false => Vec::new(),
+    }
+}
+
+/// One frame without a checksum, as NVIDIA's tools write it.
+pub(crate) fn zstd_frame(plain: &[u8], level: i32, threads: usize) -> io::Result<Vec<u8>> {
+    let mut context = CCtx::create();
+    let parameters = [
+        CParameter::CompressionLevel(level),
+        CParameter::WindowLog(WINDOW_LOG),
+        CParameter::EnableLongDistanceMatching(plain.len() >= 1 << 20),
+    ];
+    for parameter in parameters
+        .into_iter()
+        .chain(split_parameters(plain.len() as u64, threads))
+    {
+        context.set_parameter(parameter).map_err(zstd_error)?;
+    }
+    let mut frame = Vec::new();
+    frame.try_reserve_exact(zstd_safe::compress_bound(plain.len()))?;
+    context.compress2(&mut frame, plain).map_err(zstd_error)?;
+    Ok(frame)
+}
