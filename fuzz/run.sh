@@ -44,7 +44,6 @@ seed() {
       words host-x86_64-unknown-linux host-x86_64-w64-mingw32- openmp-nvptx64-nvidia-cuda--sm_70 \
         'hip-amdgcn-amd-amdhsa-gfx906\nhipv4-amdgcn-amd-amdhsa--gfx906:sramecc+:xnack-' ;;
     fatbin) cp "$nvidia"/*.fatbin "$corpus" ;;
-    kpack) from '\xb2kpack_search_paths' "$amd"/kpack.so ;;
     names)
       words gfx908:sramecc+:xnack- gfx10-3-generic sm_90a compute_75 7.5 'RTX 2080' MI100 90008 \
         _ZN36_GLOBAL__N__1a2b3c4d_7_anon_cu_5e6f7a8b1kEv __nv_static_25__1a2b3c4d_4_k_cu__Z1kv ;;
@@ -53,7 +52,7 @@ seed() {
     ptx) cp "$nvidia"/*.ptx "$nvidia"/expected/*.ptx "$corpus" ;;
     response_file) words '-type=o "-input=a b"\r\n-output=C:\\x\\"y' '\xff\xfe-\x00a\x00 \x00b\x00' ;;
     text) cp "$amd"/text.* "$corpus" ;;
-    walk)
+    walk | rebuild)
       cp "$amd"/{m.hipfb,c2.o,rdc_new.o,bsd.a,kpack.so} "$nvidia"/{group.fatbin,hidden.o} "$corpus"
       python3 -m zipfile --create "$corpus"/inner.zip "$amd"/m.hipfb
       python3 -m zipfile --create "$corpus"/outer.zip "$corpus"/inner.zip "$nvidia"/size.fatbin ;;
@@ -67,11 +66,9 @@ for target; do
   corpus=corpus/$target
   mkdir -p "$corpus"
   seed "$target"
-  # The walk prints each damage that it meets.
-  [[ $target == walk ]] && quiet=2 || quiet=0
   # A zstd frame may ask for a window of 2 GiB, which is reserved but not touched.
   if cargo fuzz run --fuzz-dir . -s none "$target" -- -max_total_time="$seconds" -timeout=10 \
-    -malloc_limit_mb=2100 -close_fd_mask="$quiet" >"$corpus.log" 2>&1; then
+    -malloc_limit_mb=2100 >"$corpus.log" 2>&1; then
     echo "ok    $target: $(tail -n 1 "$corpus.log")"
     passed=$((passed + 1))
   else

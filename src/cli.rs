@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{CommandFactory, Parser, Subcommand};
+use obundle_core::internal::demangle;
 
 use crate::commands::*;
 use crate::message;
@@ -17,7 +18,7 @@ const LONG_VERSION: &str = concat!(
     "\nstands in for clang-offload-bundler version 22.1.8"
 );
 
-/// Bundle, inspect and slim the AMD and NVIDIA GPU code inside binaries
+/// Bundle, inspect and shrink the AMD and NVIDIA GPU code inside binaries
 #[derive(Parser)]
 #[command(name = "obundle", version, long_version = LONG_VERSION, max_term_width = 100)]
 #[command(after_help = "\
@@ -39,7 +40,9 @@ enum Command {
     Size(size::Args),
     Diff(diff::Args),
     Verify(verify::Args),
-    Prune(prune::Args),
+    Shrink(rewrite::shrink::Args),
+    Prune(rewrite::prune::Args),
+    Replace(rewrite::replace::Args),
     Doctor(doctor::Args),
     Shim(shim::Args),
     Completions(completions::Args),
@@ -62,6 +65,7 @@ pub fn main(arguments: Vec<OsString>) -> ExitCode {
         }
         error.exit()
     });
+    crate::process::set_up(Status::Trouble as u8);
     let status = run(cli.command).unwrap_or_else(|error| {
         if message::is_closed_pipe(&error) {
             return if message::has_erred() {
@@ -73,6 +77,9 @@ pub fn main(arguments: Vec<OsString>) -> ExitCode {
         message::error(message::describe(&error));
         Status::Trouble
     });
+    if demangle::has_given_up() {
+        message::warning("some names were too much for the demangler, and are left mangled");
+    }
     ExitCode::from(status as u8)
 }
 
@@ -86,7 +93,9 @@ fn run(command: Command) -> Result<Status> {
         Command::Size(args) => size::run(&args),
         Command::Diff(args) => diff::run(&args),
         Command::Verify(args) => verify::run(&args),
-        Command::Prune(args) => prune::run(&args),
+        Command::Shrink(args) => rewrite::shrink::run(&args),
+        Command::Prune(args) => rewrite::prune::run(&args),
+        Command::Replace(args) => rewrite::replace::run(&args),
         Command::Doctor(args) => doctor::run(&args),
         Command::Shim(args) => shim::run(&args),
         Command::Completions(args) => completions::run(&args),

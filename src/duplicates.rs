@@ -8,9 +8,9 @@ use std::collections::hash_map::Entry;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
+use obundle_core::Bytes;
 use offload_bundle::EntryId;
 
-use crate::input::{Bytes, same_bytes};
 use crate::message::{self, quoted};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -47,7 +47,7 @@ pub fn resolve(inputs: Vec<Input>, policy: Policy) -> Result<Vec<Input>> {
         if policy == Policy::Error {
             bail!("duplicate target '{id}': given for {first} and for {second}");
         }
-        if !same_bytes(&earlier.bytes, &input.bytes) {
+        if !earlier.bytes.has_same_contents(&input.bytes) {
             let winner = if policy == Policy::Last {
                 &second
             } else {

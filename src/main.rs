@@ -3,26 +3,19 @@
 mod cli;
 mod commands;
 mod compat;
-mod coverage;
-mod demangle;
 mod duplicates;
-mod figures;
-mod hip_id;
-mod input;
-mod limits;
+mod environment;
+mod figure_options;
+mod gpus;
 mod message;
-mod names;
-mod output;
+mod outcome;
 mod printable;
+mod process;
 mod progress;
+mod reading;
 mod report;
-mod shares;
 mod status;
-mod sys;
 mod toolchain;
-mod usage;
-mod walk;
-mod wording;
 
 use std::process::ExitCode;
 

@@ -6,6 +6,10 @@ use std::path::Path;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use obundle_core::internal::os::without_code;
+use obundle_core::{Cause, Error, Limit, OverLimit};
+
+use crate::environment::with_remedy;
 use crate::printable::Printable;
 
 static PROGRAM: OnceLock<String> = OnceLock::new();
@@ -44,30 +48,25 @@ pub fn note(message: impl Display) {
 
 /// An error with its causes on one line. System errors read as `strerror` has them.
 pub fn describe(error: &anyhow::Error) -> String {
-    let describe = |cause: &(dyn std::error::Error + 'static)| {
-        let mut text = cause.to_string();
-        if let Some((rest, code)) = text
-            .strip_suffix(')')
-            .and_then(|text| text.rsplit_once(" (os error "))
-            && code.parse::<i32>().is_ok()
-        {
-            text.truncate(rest.len());
-        }
-        text
+    let text = Vec::from_iter(error.chain().map(|cause| without_code(cause))).join(": ");
+    let limit = |cause: &(dyn std::error::Error + 'static)| {
+        (cause.downcast_ref().and_then(Limit::of))
+            .or_else(|| cause.downcast_ref().map(OverLimit::limit))
+            .or_else(|| cause.downcast_ref::<Error>()?.cause().limit())
     };
-    let text = Vec::from_iter(error.chain().map(describe)).join(": ");
-    match crate::limits::remedy(error) {
-        Some(remedy) => format!("{text}; {remedy}"),
-        None => text,
-    }
+    with_remedy(text, error.chain().find_map(limit))
 }
 
 /// Whether the reader of our output has gone, as `head` does when it has enough.
 pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
-    let mut causes = error
-        .chain()
-        .filter_map(|cause| cause.downcast_ref::<io::Error>());
-    causes.any(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
+    let mut failures =
+        error
+            .chain()
+            .filter_map(|cause| match cause.downcast_ref().map(Error::cause) {
+                Some(Cause::Write(failure)) => Some(failure),
+                _ => cause.downcast_ref::<io::Error>(),
+            });
+    failures.any(|failure| failure.kind() == io::ErrorKind::BrokenPipe)
 }
 
 pub fn quoted(path: &Path) -> String {

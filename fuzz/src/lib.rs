@@ -1,5 +1,7 @@
 //! Checks that several targets share.
 
+pub mod rewrite;
+
 use std::hint::black_box;
 
 use gpu_code_object::{CodeObject, Format, Launch, stable_name};
@@ -86,4 +88,17 @@ pub fn read_code_object(data: &[u8], format: Format) {
         black_box(stable_name(kernel.name));
         black_box(launches.map(|launch| kernel.occupancy(launch)));
     }
+}
+
+/// Opens `data` with small limits and one thread. `None` for a thin archive, whose members would be
+/// files of this machine.
+pub fn open(
+    data: &[u8],
+    adjust: impl FnOnce(&mut obundle_core::Options),
+) -> Option<obundle_core::File> {
+    let mut options = obundle_core::Options::default();
+    (options.limits.max_size, options.limits.max_entries) = (4 << 20, 1000);
+    options.jobs = Some(std::num::NonZeroUsize::MIN);
+    adjust(&mut options);
+    (!data.starts_with(b"!<thin>")).then(|| options.open_bytes("input", data.to_vec()))
 }

@@ -1,7 +1,6 @@
 #![no_main]
 
-#[path = "../src/rewrite.rs"]
-mod rewrite;
+use obundle_fuzz::rewrite;
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     if data.starts_with(b"\x7fELF") {

@@ -1,9 +1,6 @@
 #![no_main]
 
-#[path = "../../src/compat/response_file.rs"]
-mod response_file;
-
-use response_file::{Quoting, split};
+use obundle_core::internal::response_file::{Quoting, split};
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     for quoting in [Quoting::Gnu, Quoting::Windows] {

@@ -1,61 +1,48 @@
-//! The program's own walk: zip files, the search of sections, and all that can be nested.
+//! Whole files: zip files, the search of sections, kpack references, and all that can be nested.
 
 #![no_main]
-#![allow(dead_code, unused_imports, reason = "the commands are left out")]
 
-#[path = "../../src/input/mod.rs"]
-mod input;
-#[path = "../../src/limits.rs"]
-mod limits;
-#[path = "../../src/message.rs"]
-mod message;
-#[path = "../../src/printable.rs"]
-mod printable;
-#[path = "../../src/progress.rs"]
-mod progress;
-#[path = "../../src/shares.rs"]
-mod shares;
-#[path = "../../src/status.rs"]
-mod status;
-#[path = "../../src/sys/mod.rs"]
-mod sys;
-#[path = "../../src/usage.rs"]
-mod usage;
-#[path = "../../src/walk/mod.rs"]
-mod walk;
-#[path = "../../src/wording.rs"]
-mod wording;
+use std::convert::Infallible;
 
-use walk::{Container, Depth, Options, Reader, Walk};
+use obundle_core::{Checks, Container, Event, File, Kind, Options, Reader, Walk};
 
-fn read_all(container: &Container, reader: &mut Reader, emit: &mut dyn FnMut(String)) {
-    let is_wanted = |_: &_| true;
-    reader.read(container, is_wanted, |image, kind, payload| {
-        assert!(
-            payload.len() as u64 == image.size
-                || kind == walk::Kind::LtoIr
-                || image.compression.is_some()
-        );
-        emit(container.location(image).to_string());
-        Ok(())
+/// Each image that can be read, with its length.
+fn by_walk(file: &File) -> Vec<(String, usize)> {
+    let read_all = |container: &Container, reader: &mut Reader, emit: &mut dyn FnMut(_)| {
+        let visit = |image: &obundle_core::ImageInfo, payload: &obundle_core::Bytes| {
+            // LTO-IR is scrambled, and is given as it is stored.
+            assert!(payload.len() as u64 == image.size || image.kind == Kind::LtoIr);
+            emit((container.location_of(image).to_string(), payload.len()));
+            Ok(())
+        };
+        reader.read(container, |_| true, visit);
+    };
+    let mut images = Vec::new();
+    let Ok(()) = Walk::over(file).run(read_all, |event| {
+        if let Event::Item(image) = event {
+            images.push(image);
+        }
+        Ok::<(), Infallible>(())
     });
+    images
 }
 
-libfuzzer_sys::fuzz_target!(
-    // SAFETY: no other thread reads the environment yet.
-    init: unsafe {
-        std::env::set_var("OBUNDLE_MAX_SIZE", "4M");
-        std::env::set_var("OBUNDLE_MAX_ENTRIES", "1000");
-    },
-    |data: &[u8]| {
-        // Its members would be files of this machine.
-        if data.starts_with(b"!<thin>") {
-            return;
-        }
-        let options = Options { jobs: Some(1), ..Options::default() };
-        let depth = [Depth::Payloads, Depth::Everything][data.len() % 2];
-        let walk = Walk::new(&[], &options, depth).unwrap();
-        let walk = walk.over("input".into(), data.to_vec().into());
-        walk.items(read_all, |_| Ok(())).unwrap();
+fn by_iterator(file: &File) -> obundle_core::Result<Vec<(String, usize)>> {
+    let describe =
+        |image: obundle_core::Image| Ok((image.location().to_string(), image.bytes()?.len()));
+    file.images().map(|image| describe(image?)).collect()
+}
+
+libfuzzer_sys::fuzz_target!(|data: &[u8]| {
+    let checks = [Checks::Streams, Checks::Everything][data.len() % 2];
+    let Some(file) = obundle_fuzz::open(data, |options: &mut Options| options.checks = checks)
+    else {
+        return;
+    };
+    let mut walked = by_walk(&file);
+    if let Ok(mut iterated) = by_iterator(&file) {
+        walked.sort();
+        iterated.sort();
+        assert_eq!(walked, iterated);
     }
-);
+});

@@ -4,16 +4,16 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use gpu_code_object::{CodeObject, Lookup, Target};
+use obundle_core::internal::hip_id;
+use obundle_core::internal::os::path_from_bytes;
+use obundle_core::internal::output::{Batch, Mode, Output};
+use obundle_core::{Bytes, Kind, Rope};
 use offload_bundle::{Dialect, EntryId, Format, binary, compressed, find_conflict};
 
 use crate::duplicates::{self, Input, Policy};
-use crate::hip_id;
-use crate::input::Bytes;
 use crate::message::{self, quoted};
-use crate::output::{Batch, Mode, Output, refuse_terminal, write_compressed};
+use crate::report::refuse_terminal;
 use crate::status::Status;
-use crate::sys::{mapping, path_from_bytes};
-use crate::walk::Kind;
 
 const HOST: &str = "host-x86_64-unknown-linux-gnu";
 const ALIGNMENT: NonZeroU32 = NonZeroU32::new(4096).unwrap();
@@ -78,12 +78,15 @@ fn write(args: &Args) -> Result<Output> {
         .iter()
         .map(|input| (input.id.spelled(Dialect::Current), &*input.bytes))
         .collect();
-    let plan = binary::write(&entries, ALIGNMENT);
+    let plan = binary::try_write(&entries, ALIGNMENT)?;
+    let contents = Rope::from_plan(&plan, inputs.iter().map(|input| &input.bytes));
+    let mut output = Output::create(&args.output, Mode::Usual)?;
 
     if let Some(level) = args.compress {
         let mut options = compressed::Options::default();
         (options.level, options.version) = (level, args.compress_version);
-        return Ok(write_compressed(&args.output, &plan, options)?.0);
+        output.write_compressed(&contents, options)?;
+        return Ok(output);
     }
     let (table, limit) = (
         binary::table_size(entries.iter().map(|(id, _)| id.as_str())),
@@ -94,8 +97,7 @@ fn write(args: &Args) -> Result<Output> {
             "HIP reads only the first {limit} bytes of a plain bundle's table, and this one has {table}; use --compress"
         ));
     }
-    let mut output = Output::create(&args.output, Mode::Usual)?;
-    output.write_plan(&plan)?;
+    output.write_rope(&contents)?;
     Ok(output)
 }
 
@@ -110,7 +112,7 @@ fn input(argument: &OsStr) -> Result<Input> {
     };
     let bytes = Bytes::open(&path).with_context(|| quoted(&path))?;
     let id = entry_id(label.as_deref(), &bytes, &path).with_context(|| quoted(&path))?;
-    mapping::done_with(&bytes);
+    bytes.release();
     Ok(Input { id, path, bytes })
 }
 

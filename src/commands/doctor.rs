@@ -6,11 +6,11 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 
 use crate::message;
+use crate::outcome::Outcome;
 use crate::printable::Printable;
 use crate::report::{Format, Out, Sheet};
 use crate::status::Status;
 use crate::toolchain::{Compiler, Install, Machine, Problem, Shell, Survey, Tool, Vendor};
-use crate::walk::Outcome;
 
 /// Find ROCm and CUDA, and say what a compiler is missing
 #[derive(clap::Args)]
@@ -41,7 +41,10 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<Status> {
-    let sysroot = args.sysroot.clone().unwrap_or_else(crate::sys::root);
+    let sysroot = args
+        .sysroot
+        .clone()
+        .unwrap_or_else(crate::environment::system_root);
     ensure!(
         sysroot.is_dir(),
         "{} is not a directory",
@@ -66,10 +69,10 @@ pub fn run(args: &Args) -> Result<Status> {
 
 fn print_json(survey: &Survey) -> io::Result<()> {
     let mut sheet = Sheet::new(Format::Json)?;
-    sheet.serialized("installs", &survey.installs)?;
-    sheet.serialized("compilers", &survey.compilers)?;
-    sheet.serialized("problems", &survey.problems)?;
-    sheet.serialized("settings", &survey.settings)?;
+    sheet.field("installs", &survey.installs)?;
+    sheet.field("compilers", &survey.compilers)?;
+    sheet.field("problems", &survey.problems)?;
+    sheet.field("settings", &survey.settings)?;
     sheet.finish(&Outcome::default())
 }
 

@@ -1,15 +1,17 @@
 use std::collections::BTreeMap;
 use std::io::Write;
-use std::sync::Arc;
 
 use anyhow::Result;
 use gpu_code_object::Target;
+use obundle_core::internal::rows::ImageRow;
+use obundle_core::internal::wording::{byte_size, grouped};
+use obundle_core::{Checks, Container, Event, ImageInfo, Location, Reader};
 
+use crate::outcome::Outcome;
+use crate::reading::{self, Reading};
 use crate::report::Align::{Left, Right};
-use crate::report::{self, Format, LOCATION, Out, Sheet, Table, Value, location_values};
+use crate::report::{self, Format, Out, Sheet, Table};
 use crate::status::Status;
-use crate::walk::{self, Container, Depth, Event, Image, Kind, Location, Outcome, Reader, Walk};
-use crate::wording::{byte_size, grouped};
 
 /// List the device code in files, by target
 #[derive(clap::Args)]
@@ -21,76 +23,62 @@ pub struct Args {
     #[arg(short, long)]
     long: bool,
     #[command(flatten)]
-    inputs: walk::Inputs,
+    inputs: reading::Inputs,
     #[command(flatten)]
     report: report::Options,
 }
 
 pub fn run(args: &Args) -> Result<Status> {
-    let walk = args.inputs.walk(Depth::Headers)?;
+    let reading = args.inputs.reading(Checks::Streams)?.headers_only();
     let outcome = match args.report.format() {
-        Some(format) => print_sheet(&walk, format)?,
-        None => print_tables(&walk, args.long)?,
+        Some(format) => print_sheet(&reading, format)?,
+        None => print_tables(&reading, args.long)?,
     };
     Ok(outcome.status())
 }
 
-fn selected_images(container: &Container, _: &mut Reader, emit: &mut dyn FnMut((Location, Image))) {
+fn selected_images(
+    container: &Container,
+    _: &mut Reader,
+    emit: &mut dyn FnMut((Location, ImageInfo)),
+) {
     for image in container.selected() {
-        emit((container.location(image), image.clone()));
+        emit((container.location_of(image), image.clone()));
     }
 }
 
-fn print_sheet(walk: &Walk<'_>, format: Format) -> Result<Outcome> {
+fn print_sheet(reading: &Reading, format: Format) -> Result<Outcome> {
     let mut sheet = Sheet::new(format)?.stopping_early();
-    let columns = [
-        "id",
-        "target",
-        "kind",
-        "size",
-        "stored_size",
-        "compression",
-        "duplicate",
-    ];
-    sheet.begin("images", LOCATION.into_iter().chain(columns))?;
-    let outcome = walk.items(selected_images, |(location, image)| {
-        let values: [Value<'_>; 7] = [
-            image.id.as_ref().map(|id| id.as_str()).into(),
-            image.target.as_deref().into(),
-            image.kind.map(Kind::name).into(),
-            image.size.into(),
-            image.stored_size.into(),
-            image.compression.map(|method| method.name()).into(),
-            image.duplicate_of.is_some().into(),
-        ];
-        Ok(sheet.row(location_values(&location).into_iter().chain(values))?)
+    sheet.begin("images", &ImageRow::default())?;
+    let outcome = reading.items(selected_images, |(location, image)| {
+        Ok(sheet.row(&ImageRow::new(location, &image))?)
     })?;
     sheet.finish(&outcome)?;
     Ok(outcome)
 }
 
 /// A table per file. The members of an archive or a wheel are listed when it ends.
-fn print_tables(walk: &Walk<'_>, long: bool) -> Result<Outcome> {
+fn print_tables(reading: &Reading, long: bool) -> Result<Outcome> {
     let mut out = Out::new().stopping_early();
-    let mut images: Vec<(Location, Image)> = Vec::new();
+    let mut images: Vec<(Location, ImageInfo)> = Vec::new();
     let mut separator = "";
-    let outcome = walk.run(selected_images, |event| {
+    let outcome = reading.run(selected_images, |event| {
         match event {
             Event::Item(item) => images.push(item),
-            Event::FileEnd(end) if end.place.members.is_empty() => {
-                for file in images.chunk_by(|a, b| Arc::ptr_eq(&a.0.place, &b.0.place)) {
+            Event::FileEnd(end) if end.location.members().is_empty() => {
+                for file in images.chunk_by(|a, b| a.0.is_in_same_file(&b.0)) {
                     write!(out, "{}", std::mem::replace(&mut separator, "\n"))?;
                     let table = if long {
                         by_image(file)
                     } else {
                         by_target(file)
                     };
-                    out.print_heading(&file[0].0.place)?;
+                    out.print_heading(&file[0].0)?;
                     table.print(&mut out)?;
                 }
                 images.clear();
             }
-            Event::FileEnd(_) | Event::Problem(_) => {}
+            _ => {}
         }
         Ok(())
     })?;
@@ -101,11 +89,7 @@ fn print_tables(walk: &Walk<'_>, long: bool) -> Result<Outcome> {
     Ok(outcome)
 }
 
-fn kind_name(image: &Image) -> &'static str {
-    image.kind.map_or("?", Kind::name)
-}
-
-fn by_image(images: &[(Location, Image)]) -> Table {
+fn by_image(images: &[(Location, ImageInfo)]) -> Table {
     let mut table = Table::new([
         ("IMAGE", Right),
         ("TARGET", Left),
@@ -119,16 +103,20 @@ fn by_image(images: &[(Location, Image)]) -> Table {
             .id
             .as_ref()
             .map(|id| id.as_str())
-            .or(location.section.as_deref());
+            .or(location.section());
         let remark = if image.duplicate_of.is_some() {
             " (duplicate)"
         } else {
             ""
         };
         table.push([
-            format!("{}.{}", location.container.unwrap_or_default(), image.index),
+            format!(
+                "{}.{}",
+                location.container().unwrap_or_default(),
+                image.index
+            ),
             image.target_name().to_owned(),
-            kind_name(image).to_owned(),
+            image.kind.name().to_owned(),
             grouped(image.size),
             image
                 .compression
@@ -140,8 +128,8 @@ fn by_image(images: &[(Location, Image)]) -> Table {
     table
 }
 
-fn by_target(images: &[(Location, Image)]) -> Table {
-    let mut targets: BTreeMap<(bool, Option<&Target>, &str), Vec<&Image>> = BTreeMap::new();
+fn by_target(images: &[(Location, ImageInfo)]) -> Table {
+    let mut targets: BTreeMap<(bool, Option<&Target>, &str), Vec<&ImageInfo>> = BTreeMap::new();
     let has_devices = images.iter().any(|(_, image)| !image.is_host());
     // An empty host entry is only a formality.
     for (_, image) in images
@@ -164,15 +152,13 @@ fn by_target(images: &[(Location, Image)]) -> Table {
     for ((.., name), images) in targets {
         let mut kinds: BTreeMap<&str, u64> = BTreeMap::new();
         for image in &images {
-            *kinds
-                .entry(image.kind.map_or("compressed", Kind::name))
-                .or_default() += 1;
+            *kinds.entry(image.kind.name()).or_default() += 1;
         }
         let describe = |(kind, count): (&&str, &u64)| match kinds.len() {
             1 => (*kind).to_owned(),
             _ => format!("{} {kind}", grouped(*count)),
         };
-        let total = |size: fn(&Image) -> u64| {
+        let total = |size: fn(&ImageInfo) -> u64| {
             let sizes = images.iter().map(|image| size(image));
             byte_size(sizes.fold(0, u64::saturating_add))
         };

@@ -3,10 +3,10 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::CommandFactory;
+use obundle_core::internal::output::{Batch, Mode, Output};
 
 use crate::cli::Cli;
 use crate::message::quoted;
-use crate::output::{Batch, Mode, Output};
 use crate::status::Status;
 
 /// Write a man page for each command

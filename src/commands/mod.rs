@@ -8,7 +8,7 @@ pub mod doctor;
 pub mod kernels;
 pub mod list;
 pub mod man;
-pub mod prune;
+pub mod rewrite;
 pub mod shim;
 pub mod size;
 pub mod unbundle;

@@ -4,12 +4,11 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use offload_bundle::Plan;
+use obundle_core::Bytes;
+use obundle_core::internal::output::{Batch, Mode, Output};
 
 use crate::compat::NAME;
-use crate::input::Bytes;
 use crate::message::quoted;
-use crate::output::{Batch, Mode, Output};
 use crate::printable::Printable;
 use crate::status::Status;
 
@@ -81,9 +80,11 @@ fn install(args: &Args, shim: &Path, backup: &Path) -> Result<Vec<String>> {
     fs::create_dir_all(&args.dir).with_context(|| quoted(&args.dir))?;
     let program = std::env::current_exe().context("cannot find obundle's own file")?;
     let mut output = Output::create_in_place(shim, Mode::Exactly(0o777))?;
-    output.write_plan(&Plan::of(
-        &*Bytes::open(&program).with_context(|| quoted(&program))?,
-    ))?;
+    output.write_rope(
+        &Bytes::open(&program)
+            .with_context(|| quoted(&program))?
+            .into(),
+    )?;
     if replaces {
         fs::rename(shim, backup).with_context(|| quoted(backup))?;
     }
@@ -91,7 +92,7 @@ fn install(args: &Args, shim: &Path, backup: &Path) -> Result<Vec<String>> {
         if replaces {
             fs::rename(backup, shim).with_context(|| quoted(shim))?;
         }
-        return Err(error);
+        return Err(error.into());
     }
 
     let dir = shell_word(&std::path::absolute(&args.dir)?);

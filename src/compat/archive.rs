@@ -5,6 +5,10 @@ use std::ops::Range;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use obundle_core::internal::input::{Spool, open_member};
+use obundle_core::internal::os::path_from_bytes;
+use obundle_core::internal::output::{Batch, Mode};
+use obundle_core::{Bytes, Rope};
 use offload_bundle::archive::{self, NewMember};
 use offload_bundle::host::Object;
 use offload_bundle::{Entry, Format, find_conflict};
@@ -12,10 +16,7 @@ use offload_bundle::{Entry, Format, find_conflict};
 use super::job::{Job, Layout};
 use super::part::{Packing, Part};
 use super::source::{Source, locate};
-use crate::input::{self, Bytes, Spool, offset_in};
 use crate::message::quoted;
-use crate::output::{Batch, Mode};
-use crate::sys::{mapping, path_from_bytes};
 
 enum Payload<'a> {
     /// A part of the archive itself, indexed while its pages are still mapped.
@@ -37,7 +38,7 @@ struct Found<'a> {
 struct Search<'a> {
     job: &'a Job,
     by_processor: HashMap<&'a str, Vec<usize>>,
-    archive: &'a [u8],
+    archive: &'a Bytes,
     found: Vec<Found<'a>>,
     spool: Spool,
 }
@@ -71,7 +72,10 @@ pub fn run(job: &Job) -> Result<Batch> {
             path.display(),
             String::from_utf8_lossy(member.name)
         );
-        let contents = input::member(&bytes, path, &member).context(name.clone())?;
+        let contents = match &member.range {
+            Some(range) => bytes.slice(range.clone()),
+            None => open_member(path, member.name).context(name.clone())?,
+        };
         let source = Source::read(contents.clone(), Layout::Object, job)
             .map_err(|error| locate(error, &name))?;
         if job.check_archive {
@@ -82,10 +86,11 @@ pub fn run(job: &Job) -> Result<Batch> {
                 .add(part, member.name, &name)
                 .map_err(|error| locate(error, &name))?;
         }
-        mapping::done_with(&contents);
+        contents.release();
     }
 
     let spooled = search.spool.finish()?;
+    let mut inputs = vec![bytes.clone()];
     let mut archives: Vec<Vec<NewMember<'_>>> = vec![Vec::new(); job.targets.len()];
     for Found {
         name,
@@ -95,28 +100,29 @@ pub fn run(job: &Job) -> Result<Batch> {
     {
         let name = name.as_slice();
         let (member, read) = match payload {
-            Payload::Indexed(member) => (member.clone(), &[][..]),
-            Payload::Stored(bytes) => (NewMember::new(name, bytes), &**bytes),
+            Payload::Indexed(member) => (member.clone(), None),
+            Payload::Stored(bytes) => (NewMember::new(name, bytes), Some(bytes.clone())),
             Payload::Spooled(range) => (
                 NewMember::new(name, &spooled[range.clone()]),
-                &spooled[range.clone()],
+                Some(spooled.slice(range.clone())),
             ),
             Payload::Host(object) => {
                 let plan =
                     Object::parse(object).and_then(|object| object.retain_entries(|_| false));
                 (
                     NewMember::rewritten(name, plan.with_context(|| quoted(path))?, object),
-                    &**object,
+                    Some(object.clone()),
                 )
             }
         };
-        mapping::done_with(read);
+        read.iter().for_each(Bytes::release);
+        inputs.extend(read);
         targets
             .iter()
             .for_each(|target| archives[*target].push(member.clone()));
     }
 
-    let mut plans = Vec::new();
+    let mut ropes = Vec::new();
     for (rank, ((target, output), members)) in job
         .targets
         .iter()
@@ -130,16 +136,19 @@ pub fn run(job: &Job) -> Result<Batch> {
             target.spelled(job.dialect),
             path.display()
         );
-        plans.push((
+        ropes.push((
             rank,
             output.as_path(),
-            archive::write(members).with_context(|| quoted(output))?,
+            Rope::from_plan(
+                &archive::write(members).with_context(|| quoted(output))?,
+                &inputs,
+            ),
         ));
     }
     let mut batch = Batch::default();
     // LLVM makes archives afresh, so they do not inherit an old file's mode.
-    batch.write_plans(&plans, Mode::Exactly(0o666))?;
-    bytes.check_intact().with_context(|| quoted(path))?;
+    batch.write_ropes(&ropes, Mode::Exactly(0o666))?;
+    bytes.check_unchanged()?;
     Ok(batch)
 }
 
@@ -192,10 +201,10 @@ impl Search<'_> {
             let payload = match spooled.get(&(entry.offset, entry.size)) {
                 Some(place) => Payload::Spooled(place.clone()),
                 None if part.is_host_object(entry) => Payload::Host(part.bytes.clone()),
-                None => match offset_in(self.archive, &part.bytes) {
-                    Some(start) => Payload::Indexed(NewMember::new(
+                None => match self.archive.range_of(&part.bytes) {
+                    Some(range) => Payload::Indexed(NewMember::new(
                         &name[..],
-                        &self.archive[start..][entry.range()],
+                        &self.archive[range][entry.range()],
                     )),
                     None => Payload::Stored(part.bytes.slice(entry.range())),
                 },

@@ -3,10 +3,11 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use super::response_file::{self, Quoting};
-use crate::input::Bytes;
+use obundle_core::Bytes;
+use obundle_core::internal::os::path_from_bytes;
+use obundle_core::internal::response_file::{self, Quoting};
+
 use crate::message;
-use crate::sys::path_from_bytes;
 
 const MAX_RESPONSE_DEPTH: usize = 64;
 /// Files that each name another twice would otherwise multiply without bound.

@@ -4,15 +4,15 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
+use obundle_core::internal::output::{Batch, Mode, Output};
+use obundle_core::{Bytes, Rope};
 use offload_bundle::host::Object;
 use offload_bundle::{Dialect, EntryId, Format, Plan, binary, text};
 
 use super::job::{Job, Layout};
 use super::verbose;
 use crate::duplicates::{self, Input, Policy};
-use crate::input::Bytes;
 use crate::message::quoted;
-use crate::output::{Batch, Mode, Output, write_compressed};
 
 pub fn run(job: &Job) -> Result<Batch> {
     let open = |(id, path): (&EntryId, &PathBuf)| {
@@ -31,6 +31,7 @@ pub fn run(job: &Job) -> Result<Batch> {
         .collect::<Result<_>>()?;
     let layout = job.layout()?;
     let inputs = duplicates::resolve(inputs, Policy::First)?;
+    let to_rope = |plan: &Plan<'_>| Rope::from_plan(plan, inputs.iter().map(|input| &input.bytes));
 
     let host = inputs
         .iter()
@@ -39,7 +40,7 @@ pub fn run(job: &Job) -> Result<Batch> {
         Some((host, Some(Format::Object))) => {
             let plan =
                 as_sections(host, &inputs, job.dialect).with_context(|| quoted(&host.path))?;
-            return write_plain(job, &plan, Mode::like(&host.path));
+            return write_plain(job, &to_rope(&plan), Mode::like(&host.path));
         }
         Some((host, Some(Format::ForeignObject))) => {
             bail!(
@@ -56,22 +57,23 @@ pub fn run(job: &Job) -> Result<Batch> {
         .collect();
     let plan = match layout {
         Layout::Text(leader) => text::write(&entries, leader)?,
-        Layout::Binary | Layout::Object => binary::write(&entries, job.alignment),
+        Layout::Binary | Layout::Object => binary::try_write(&entries, job.alignment)?,
     };
     let Some(options) = job.compression else {
-        return write_plain(job, &plan, Mode::Usual);
+        return write_plain(job, &to_rope(&plan), Mode::Usual);
     };
     let started = Instant::now();
-    let (output, header) = write_compressed(&job.outputs[0], &plan, options)?;
+    let mut output = Output::create(&job.outputs[0], Mode::Usual)?;
+    let header = output.write_compressed(&to_rope(&plan), options)?;
     if job.verbose {
         verbose::compressed(&header, options.level, started.elapsed());
     }
     Ok(output.into())
 }
 
-fn write_plain(job: &Job, plan: &Plan<'_>, mode: Mode) -> Result<Batch> {
+fn write_plain(job: &Job, contents: &Rope, mode: Mode) -> Result<Batch> {
     let mut output = Output::create(&job.outputs[0], mode)?;
-    output.write_plan(plan)?;
+    output.write_rope(contents)?;
     Ok(output.into())
 }
 

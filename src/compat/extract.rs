@@ -7,11 +7,11 @@ use std::sync::mpsc;
 use std::thread;
 
 use anyhow::{Result, anyhow};
-use offload_bundle::{Entry, Plan};
+use obundle_core::internal::input::{CHUNK_LEN, Spool, Stream};
+use obundle_core::internal::output::{Batch, Mode, Output};
+use offload_bundle::Entry;
 
 use super::source::locate;
-use crate::input::{CHUNK_LEN, Spool, Stream};
-use crate::output::{Batch, Mode, Output};
 
 /// From this much output on, writing gets a thread of its own.
 const WORTH_A_THREAD: u64 = 16 << 20;
@@ -42,7 +42,9 @@ pub fn extract(
         left: 0..0,
         name,
     };
-    if entries().map(|entry| entry.size).sum::<u64>() < WORTH_A_THREAD || crate::sys::cores() == 1 {
+    if entries().map(|entry| entry.size).sum::<u64>() < WORTH_A_THREAD
+        || obundle_core::internal::os::cores() == 1
+    {
         write(&groups, batch, |buffer| {
             chunks
                 .next(buffer)?
@@ -94,14 +96,14 @@ impl<'a, I: Iterator<Item = &'a Entry>> Chunks<'a, I> {
         self.left.start += buffer.len() as u64;
         self.stream
             .read_at(start, &mut buffer)
-            .map_err(|error| locate(error, self.name))?;
+            .map_err(|error| locate(error.into(), self.name))?;
         Ok(Some(buffer))
     }
 
     fn close(self) -> Result<()> {
         self.stream
             .close()
-            .map_err(|error| locate(error, self.name))
+            .map_err(|error| locate(error.into(), self.name))
     }
 }
 
@@ -122,14 +124,14 @@ fn write(
                 left -= chunk.len() as u64;
             }
             let payload = spool.finish()?;
-            let plans = group
+            let ropes = group
                 .iter()
-                .map(|wanted| (wanted.rank, wanted.path, Plan::of(&*payload)));
-            batch.write_plans(&Vec::from_iter(plans), Mode::Usual)?;
+                .map(|wanted| (wanted.rank, wanted.path, payload.clone().into()));
+            batch.write_ropes(&Vec::from_iter(ropes), Mode::Usual)?;
             continue;
         }
         let create = |wanted: &Wanted<'_>| Output::create(wanted.path, Mode::Usual);
-        let mut outputs = group.iter().map(create).collect::<Result<Vec<_>>>()?;
+        let mut outputs = group.iter().map(create).collect::<Result<Vec<_>, _>>()?;
         // The size is only a claim so far, so no more than a real entry's worth is reserved.
         outputs
             .iter()

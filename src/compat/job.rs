@@ -5,14 +5,15 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
+use obundle_core::internal::input::Budget;
+use obundle_core::internal::input::Stream;
+use obundle_core::{Bytes, Checks};
 use offload_bundle::text::Leader;
 use offload_bundle::{Dialect, EntryId, compressed, find_conflict};
 
 use super::arguments::Arguments;
-use crate::input::Stream;
-use crate::limits::Limits;
+use crate::environment;
 use crate::message::print_line;
-use crate::usage::Usage;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Action {
@@ -44,9 +45,8 @@ pub struct Job {
     pub check_archive: bool,
     pub verbose: bool,
     pub check_hash: bool,
-    pub limits: Limits,
     /// Of the one file that is unbundled.
-    pub usage: Usage,
+    pub budget: Budget,
     hip_openmp_compatible: bool,
 }
 
@@ -67,7 +67,7 @@ impl Job {
                 .context("for the --bundle-align option: must be at least 1")?,
             _ => NonZeroU32::MIN,
         };
-        let limits = Limits::from_environment()?;
+        let limits = environment::limits()?;
         Ok(Job {
             action,
             targets,
@@ -85,9 +85,8 @@ impl Job {
             verbose: arguments
                 .verbose
                 .unwrap_or_else(|| is_on("OFFLOAD_BUNDLER_VERBOSE")),
-            check_hash: crate::limits::hashes_are_demanded(),
-            limits,
-            usage: Usage::new(limits.container),
+            check_hash: environment::checks() >= Checks::Hashes,
+            budget: Budget::new(limits),
             hip_openmp_compatible: arguments.hip_openmp_compatible,
             file_type: arguments.file_type.unwrap_or_default(),
         })
@@ -106,8 +105,12 @@ impl Job {
     }
 
     /// Starts to decode a compressed bundle.
-    pub fn stream<'a>(&self, bytes: &'a [u8]) -> Result<Stream<'a>> {
-        Stream::open(bytes, &self.limits.container, self.check_hash)
+    pub fn stream<'a>(&self, bytes: &'a Bytes) -> Result<Stream<'a>> {
+        Ok(Stream::open(
+            bytes,
+            &self.budget.container_limits(),
+            self.check_hash,
+        )?)
     }
 
     pub fn serves(&self, stored: &EntryId, request: &EntryId) -> bool {

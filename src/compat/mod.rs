@@ -8,7 +8,6 @@ mod bundle;
 mod extract;
 mod job;
 mod part;
-mod response_file;
 mod source;
 mod unbundle;
 mod verbose;
@@ -19,9 +18,9 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use obundle_core::internal::output::Batch;
 
 use crate::message;
-use crate::output::Batch;
 use arguments::Parsed;
 use job::{Action, Job};
 
@@ -62,7 +61,7 @@ pub fn is_wanted(program: &OsStr, first: Option<&OsString>) -> bool {
 
 pub fn main(arguments: &[OsString]) -> ExitCode {
     message::set_program(arguments[0].to_string_lossy().into_owned());
-    crate::sys::signals::set_unreadable_status(1);
+    crate::process::set_up(1);
     let print = |text: &str| Ok(io::stdout().write_all(text.as_bytes())?);
     let result = match arguments::parse(&arguments[1..]) {
         Parsed::Help => print(include_str!("help.txt")),
@@ -94,5 +93,5 @@ fn run(job: &Job) -> Result<()> {
         Action::UnbundleArchive => archive::run(job)?,
         Action::List => unbundle::list(job).map(|()| Batch::default())?,
     };
-    outputs.commit()
+    Ok(outputs.commit()?)
 }

@@ -1,11 +1,11 @@
 //! One bundle of a file that is being unbundled.
 
 use anyhow::Result;
+use obundle_core::{Bytes, Rope};
+use offload_bundle::Entry;
 use offload_bundle::host::Object;
-use offload_bundle::{Entry, Plan};
 
 use super::job::Job;
-use crate::input::{self, Bytes};
 
 /// How one bundle keeps its payloads.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -31,11 +31,12 @@ impl Part {
     }
 
     /// The payload of an entry in a part that is not compressed.
-    pub fn plan(&self, entry: &Entry) -> Result<Plan<'_>> {
-        match self.is_host_object(entry) {
-            true => Ok(Object::parse(&self.bytes)?.retain_entries(|_| false)?),
-            false => Ok(Plan::of(&self.bytes[entry.range()])),
+    pub fn payload(&self, entry: &Entry) -> Result<Rope> {
+        if !self.is_host_object(entry) {
+            return Ok(self.bytes.slice(entry.range()).into());
         }
+        let plan = Object::parse(&self.bytes)?.retain_entries(|_| false)?;
+        Ok(Rope::from_plan(&plan, [&self.bytes]))
     }
 
     /// Warns unless `repeats`, which are entries for one target, all have the same contents.
@@ -64,7 +65,7 @@ impl Part {
         };
         let first = load(entries[0])?;
         for entry in &entries[1..] {
-            if !input::same_bytes(&first, &load(entry)?) {
+            if !first.has_same_contents(&load(entry)?) {
                 return Ok(false);
             }
         }

@@ -6,6 +6,8 @@
 use std::fmt::Display;
 
 use anyhow::{Result, anyhow, bail};
+use obundle_core::Bytes;
+use obundle_core::internal::input::{Resource, skip_zeros};
 use offload_bundle::compressed::Compressed;
 use offload_bundle::host::Object;
 use offload_bundle::{Entry, Error, Format, binary, text};
@@ -13,8 +15,6 @@ use offload_bundle::{Entry, Error, Format, binary, text};
 use super::job::{Job, Layout};
 use super::part::{Packing, Part};
 use super::verbose;
-use crate::input::Bytes;
-use crate::usage::Resource;
 
 pub struct Source {
     pub parts: Vec<Part>,
@@ -56,7 +56,9 @@ impl Source {
     /// The whole file, decompressed if it is one compressed bundle.
     pub fn whole(&self, job: &Job) -> Result<Bytes> {
         match &self.parts[..] {
-            [part] if part.packing == Packing::Compressed => job.stream(&part.bytes)?.expand(),
+            [part] if part.packing == Packing::Compressed => {
+                Ok(job.stream(&part.bytes)?.expand()?)
+            }
             _ => Ok(self.whole.clone()),
         }
     }
@@ -72,15 +74,14 @@ struct Parser<'a> {
 
 impl Parser<'_> {
     fn file(&mut self, bytes: Bytes, depth: usize) -> Result<()> {
-        let limits = &self.job.limits;
-        limits.check_depth(depth)?;
+        self.job.budget.check_depth(depth)?;
         let (packing, entries) = match (Format::detect(&bytes), self.layout) {
             (Some(Format::Compressed), _)
             | (Some(Format::Binary), Layout::Binary | Layout::Object) => {
                 return self.concatenated(&bytes, depth);
             }
             (_, Layout::Text(leader)) => {
-                let bundle = text::parse(&bytes, leader, &limits.container)?;
+                let bundle = text::parse(&bytes, leader, &self.job.budget.container_limits())?;
                 (Packing::Plain, bundle.into_entries())
             }
             (Some(Format::Object), Layout::Object) => {
@@ -93,8 +94,8 @@ impl Parser<'_> {
 
     fn concatenated(&mut self, file: &Bytes, depth: usize) -> Result<()> {
         let mut at = 0;
-        while let Some(padding) = file[at..].iter().position(|byte| *byte != 0) {
-            at += padding;
+        while let Some(start) = skip_zeros(file, at..file.len()) {
+            at = start;
             let rest = file.slice(at..file.len());
             let size = match Format::detect(&rest) {
                 Some(Format::Compressed) => self.compressed(&rest, depth),
@@ -113,7 +114,7 @@ impl Parser<'_> {
 
     /// Returns the bundle's length.
     fn plain(&mut self, rest: &Bytes) -> Result<usize> {
-        let bundle = binary::parse(rest, &self.job.limits.container)?;
+        let bundle = binary::parse(rest, &self.job.budget.container_limits())?;
         let size = bundle.size() as usize;
         self.add(rest.slice(0..size), Packing::Plain, bundle.into_entries())?;
         Ok(size)
@@ -121,25 +122,31 @@ impl Parser<'_> {
 
     /// Returns the bundle's length.
     fn compressed(&mut self, rest: &Bytes, depth: usize) -> Result<usize> {
-        let limits = &self.job.limits;
-        let compressed = Compressed::parse(rest, &limits.container)?;
+        let compressed = Compressed::parse(rest, &self.job.budget.container_limits());
+        // LLVM's words for a version or a method that it does not know.
+        let compressed = compressed.map_err(|error| match error {
+            Error::Unsupported(problem) => Error::Decompress(problem),
+            error => error,
+        })?;
         let size = compressed.header().total_size as usize;
         let bytes = rest.slice(0..size);
         self.job
-            .usage
+            .budget
             .add(Resource::Expansion, compressed.header().plain_size)?;
         if self.job.verbose {
             verbose::decompressed(&compressed)?;
         }
         let table = match self.layout {
             Layout::Text(_) => None,
-            Layout::Binary | Layout::Object => compressed.table(&limits.container)?,
+            Layout::Binary | Layout::Object => {
+                compressed.table(&self.job.budget.container_limits())?
+            }
         };
         if let Some(table) = table {
             self.add(bytes, Packing::Compressed, table.into_entries())?;
         } else {
             self.job
-                .usage
+                .budget
                 .add(Resource::Spooled, compressed.header().plain_size)?;
             let plain = self.job.stream(&bytes)?.expand()?;
             if self.source.parts.is_empty() {
@@ -152,14 +159,19 @@ impl Parser<'_> {
 
     fn add(&mut self, bytes: Bytes, packing: Packing, entries: Vec<Entry>) -> Result<()> {
         self.entries += entries.len().max(1) as u64;
-        self.job.limits.container.check_entries(self.entries)?;
         self.job
-            .usage
+            .budget
+            .container_limits()
+            .check_entries(self.entries)?;
+        self.job
+            .budget
             .add_entries(entries.iter().map(|entry| entry.id.as_str().len()))?;
         let ends = entries.iter().map(|entry| entry.offset + entry.size);
         let extent = ends.max().unwrap_or(0);
         let sizes = entries.iter().map(|entry| entry.size);
-        self.job.usage.add_payloads(sizes, extent, extent)?;
+        self.job
+            .budget
+            .add_payloads::<anyhow::Error>(sizes, extent, extent)?;
         self.source.parts.push(Part {
             bytes,
             packing,

@@ -5,18 +5,18 @@ use std::fmt;
 use std::io::{self, Write};
 
 use anyhow::{Context, Result};
+use obundle_core::internal::output::{Batch, Mode};
+use obundle_core::internal::wording::listed;
+use obundle_core::{Bytes, Rope};
 use offload_bundle::host::Object;
-use offload_bundle::{Entry, EntryId, Format, Plan};
+use offload_bundle::{Entry, EntryId, Format};
 
 use super::extract::{Wanted, extract};
 use super::job::{Job, Layout};
 use super::part::Packing;
 use super::source::{Source, locate};
-use crate::input::{Bytes, Stream};
 use crate::message::quoted;
-use crate::output::{Batch, Mode};
 use crate::printable::Printable;
-use crate::wording::listed;
 
 /// Requests that nothing in the file serves.
 #[derive(Debug)]
@@ -60,10 +60,10 @@ pub fn list(job: &Job) -> Result<()> {
         .filter(|part| job.check_hash && part.packing == Packing::Compressed)
     {
         job.stream(&part.bytes)
-            .and_then(Stream::close)
+            .and_then(|stream| Ok(stream.close()?))
             .map_err(|error| locate(error, &name))?;
     }
-    bytes.check_intact().context(name)?;
+    bytes.check_unchanged()?;
     let lines: String = source
         .entries()
         .map(|entry| format!("{}\n", Printable(&entry.id)))
@@ -96,7 +96,7 @@ pub fn run(job: &Job) -> Result<Batch> {
         .then(|| source.whole(job))
         .transpose()
         .map_err(|error| locate(error, &name))?;
-    let mut plans = Vec::new();
+    let mut payloads = Vec::new();
     let mut streamed: Vec<Vec<Wanted<'_>>> = source.parts.iter().map(|_| Vec::new()).collect();
     for (rank, ((request, path), choice)) in job
         .targets
@@ -105,16 +105,16 @@ pub fn run(job: &Job) -> Result<Batch> {
         .zip(&chosen)
         .enumerate()
     {
-        let plan = match (*choice, &whole) {
+        let payload = match (*choice, &whole) {
             (Some((part, entry)), _) if source.parts[part].packing == Packing::Compressed => {
                 streamed[part].push(Wanted { entry, path, rank });
                 continue;
             }
-            (Some((part, entry)), _) => source.parts[part].plan(entry).context(name.clone())?,
-            (None, Some(whole)) if request.is_host() => Plan::of(&**whole),
-            (None, _) => Plan::new(),
+            (Some((part, entry)), _) => source.parts[part].payload(entry).context(name.clone())?,
+            (None, Some(whole)) if request.is_host() => whole.clone().into(),
+            (None, _) => Rope::default(),
         };
-        plans.push((rank, path.as_path(), plan));
+        payloads.push((rank, path.as_path(), payload));
     }
 
     let mut batch = Batch::default();
@@ -124,8 +124,8 @@ pub fn run(job: &Job) -> Result<Batch> {
             extract(job.stream(&part.bytes)?, wanted, &mut batch, &name)?;
         }
     }
-    batch.write_plans(&plans, Mode::Usual)?;
-    bytes.check_intact().context(name)?;
+    batch.write_ropes(&payloads, Mode::Usual)?;
+    bytes.check_unchanged()?;
     Ok(batch)
 }
 

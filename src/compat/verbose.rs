@@ -2,11 +2,11 @@
 
 use std::time::{Duration, Instant};
 
+use obundle_core::internal::wording::grouped;
 use offload_bundle::compressed::{Compressed, Header};
 use offload_bundle::{Error, Result};
 
 use crate::message::print_line;
-use crate::wording::grouped;
 
 fn bytes(size: u64) -> String {
     format!("{} bytes", grouped(size))

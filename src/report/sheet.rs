@@ -2,44 +2,55 @@
 
 use std::io::{self, Write};
 
+use obundle_core::{FileName, Location};
 use serde::Serialize;
 
-use super::value::write_json;
-use super::{Format, Out, Value};
+use super::out::Out;
+use super::{csv, json};
 use crate::message;
-use crate::walk::Outcome;
+use crate::outcome::{Outcome, explanation};
 
-/// Turns rows into bytes. Workers use it, so that encoding is spread over the cores.
-#[derive(Clone)]
-pub struct Encoder {
-    format: Format,
-    /// What comes before each cell.
-    prefixes: Vec<String>,
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Format {
+    Json,
+    Csv,
 }
 
-impl Encoder {
-    pub fn push<'a>(&self, out: &mut Vec<u8>, row: impl IntoIterator<Item = Value<'a>>) {
-        for (prefix, value) in self.prefixes.iter().zip(row) {
-            out.extend_from_slice(prefix.as_bytes());
-            match self.format {
-                Format::Json => value.write_json(out),
-                Format::Csv => value.write_csv(out),
-            }
+impl Format {
+    /// Appends a row. Workers call it too, so that encoding is spread over the cores.
+    pub fn encode(self, row: &impl Serialize, out: &mut Vec<u8>) {
+        if self == Format::Json {
+            out.extend(b",\n");
+            return json::write(row, out);
         }
-        out.push(if self.format == Format::Json {
-            b'}'
-        } else {
-            b'\n'
-        });
+        for (index, (key, value)) in json::fields(&json::to_vec(row)).into_iter().enumerate() {
+            out.extend((index > 0).then_some(b','));
+            csv::write_cell(key, value, out);
+        }
+        out.push(b'\n');
     }
 }
 
 /// A JSON document of arrays and fields, or the CSV of its one array.
 pub struct Sheet {
     out: Out,
-    encoder: Encoder,
-    /// The open array's number of rows, if one is open.
-    rows: Option<usize>,
+    format: Format,
+    /// Whether the open array has any rows, if one is open.
+    has_rows: Option<bool>,
+}
+
+#[derive(Serialize)]
+struct Remark {
+    #[serde(flatten)]
+    file: FileName,
+    message: String,
+}
+
+impl Remark {
+    fn new(location: &Location, message: String) -> Remark {
+        let file = FileName(location.clone());
+        Remark { file, message }
+    }
 }
 
 impl Sheet {
@@ -50,11 +61,8 @@ impl Sheet {
         }
         Ok(Sheet {
             out,
-            encoder: Encoder {
-                format,
-                prefixes: Vec::new(),
-            },
-            rows: None,
+            format,
+            has_rows: None,
         })
     }
 
@@ -64,104 +72,89 @@ impl Sheet {
         self
     }
 
-    /// Starts the array `key`, whose rows have these columns.
-    pub fn begin<'a>(
-        &mut self,
-        key: &str,
-        columns: impl IntoIterator<Item = &'a str>,
-    ) -> io::Result<Encoder> {
+    /// Starts the array `key`, whose rows have the same keys as `blank`.
+    pub fn begin(&mut self, key: &str, blank: &impl Serialize) -> io::Result<()> {
         self.end_array()?;
-        let columns: Vec<&str> = columns.into_iter().collect();
-        let prefix = |(index, column)| match (self.encoder.format, index) {
-            (Format::Json, 0) => format!(",\n{{\"{column}\":"),
-            (Format::Json, _) => format!(",\"{column}\":"),
-            (Format::Csv, 0) => String::new(),
-            (Format::Csv, _) => ",".to_owned(),
-        };
-        self.encoder.prefixes = columns.iter().enumerate().map(prefix).collect();
-        match self.encoder.format {
-            Format::Json => write!(self.out, ",\n\"{key}\":[")?,
-            Format::Csv => writeln!(self.out, "{}", columns.join(","))?,
+        self.has_rows = Some(false);
+        if self.format == Format::Json {
+            return write!(self.out, ",\n\"{key}\":[");
         }
-        self.rows = Some(0);
-        Ok(self.encoder.clone())
+        let blank = json::to_vec(blank);
+        let keys: Vec<&str> = json::fields(&blank)
+            .into_iter()
+            .map(|(key, _)| key)
+            .collect();
+        writeln!(self.out, "{}", keys.join(","))
     }
 
-    /// Writes rows that the array's [`Encoder`] made.
+    /// Writes a whole array.
+    pub fn array<R: Serialize + Default>(
+        &mut self,
+        key: &str,
+        rows: impl IntoIterator<Item = R>,
+    ) -> io::Result<()> {
+        self.begin(key, &R::default())?;
+        rows.into_iter().try_for_each(|row| self.row(&row))
+    }
+
+    /// Writes rows that [`Format::encode`] made.
     pub fn write_encoded(&mut self, rows: &[u8]) -> io::Result<()> {
-        let Some(count) = self.rows.as_mut().filter(|_| !rows.is_empty()) else {
+        let Some(has_rows) = self.has_rows.as_mut().filter(|_| !rows.is_empty()) else {
             return Ok(());
         };
-        let needless_comma = usize::from(*count == 0 && self.encoder.format == Format::Json);
-        *count += 1;
+        let is_first = !std::mem::replace(has_rows, true);
+        let needless_comma = usize::from(is_first && self.format == Format::Json);
         self.out.write_all(&rows[needless_comma..])
     }
 
-    pub fn row<'a>(&mut self, row: impl IntoIterator<Item = Value<'a>>) -> io::Result<()> {
+    pub fn row(&mut self, row: &impl Serialize) -> io::Result<()> {
         let mut encoded = Vec::new();
-        self.encoder.push(&mut encoded, row);
+        self.format.encode(row, &mut encoded);
         self.write_encoded(&encoded)
     }
 
     /// Adds a top-level key, which CSV has no place for.
-    pub fn field<'a>(&mut self, key: &str, value: impl Into<Value<'a>>) -> io::Result<()> {
-        self.serialized(key, &value.into())
-    }
-
-    /// Like [`field`](Self::field), for a value that describes itself.
-    pub fn serialized(&mut self, key: &str, value: &impl Serialize) -> io::Result<()> {
-        if self.encoder.format == Format::Csv {
+    pub fn field(&mut self, key: &str, value: &impl Serialize) -> io::Result<()> {
+        if self.format == Format::Csv {
             return Ok(());
         }
         self.end_array()?;
-        let mut encoded = format!(",\n\"{key}\":").into_bytes();
-        write_json(value, &mut encoded);
-        self.out.write_all(&encoded)
+        write!(self.out, ",\n\"{key}\":")?;
+        self.out.write_all(&json::to_vec(value))
+    }
+
+    /// Adds each field of `object` as a top-level key.
+    pub fn fields(&mut self, object: &impl Serialize) -> io::Result<()> {
+        let object = json::to_vec(object);
+        json::fields(&object)
+            .into_iter()
+            .try_for_each(|(key, value)| self.field(key, &value))
     }
 
     fn end_array(&mut self) -> io::Result<()> {
-        match (self.encoder.format, self.rows.take()) {
-            (Format::Json, Some(0)) => self.out.write_all(b"]"),
-            (Format::Json, Some(_)) => self.out.write_all(b"\n]"),
+        match (self.format, self.has_rows.take()) {
+            (Format::Json, Some(false)) => self.out.write_all(b"]"),
+            (Format::Json, Some(true)) => self.out.write_all(b"\n]"),
             _ => Ok(()),
         }
     }
 
     pub fn finish(mut self, outcome: &Outcome) -> io::Result<()> {
-        let notes = outcome.notes.iter().map(|(place, note)| {
-            message::note(format_args!("{place}: {note}"));
-            remark(place, note.clone())
+        let notes = outcome.notes.iter().map(|(location, note)| {
+            message::note(format_args!("{location}: {note}"));
+            Remark::new(location, note.clone())
         });
-        self.field("notes", notes.collect::<Value<'_>>())?;
-        let errors = outcome.errors.iter().map(|problem| {
-            let place = &problem.location.place;
-            let members: String = place
-                .members
-                .iter()
-                .map(|member| format!("({member})"))
-                .collect();
-            let inside = match problem.location.within_file() {
-                within if within.is_empty() => members,
-                within => format!("{members} [{within}]"),
-            };
-            let separator = if inside.is_empty() { "" } else { ": " };
-            remark(
-                place,
-                format!("{}{separator}{}", inside.trim_start(), problem.message),
-            )
+        self.field("notes", &Vec::from_iter(notes))?;
+        let errors = outcome.errors.iter().map(|error| {
+            let within = error.location().within_path();
+            let separator = if within.is_empty() { "" } else { ": " };
+            let message = format!("{}{separator}{}", within.trim_start(), explanation(error));
+            Remark::new(error.location(), message)
         });
-        self.field("errors", errors.collect::<Value<'_>>())?;
-        if self.encoder.format == Format::Json {
+        self.field("errors", &Vec::from_iter(errors))?;
+        if self.format == Format::Json {
             self.out.write_all(b"}\n")?;
         }
         self.out.flush()
     }
-}
-
-fn remark(place: &crate::walk::Place, message: String) -> Value<'_> {
-    Value::Object(vec![
-        ("path", Value::Text(place.path.to_string_lossy())),
-        ("members", Value::Texts(&place.members)),
-        ("message", message.into()),
-    ])
 }

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use super::{HEADING, Out, Screen};
+use super::out::{HEADING, Out, Screen};
 use crate::printable::Printable;
 
 /// The last column keeps this much even on a narrow terminal.

@@ -18,7 +18,10 @@ pub(crate) fn zstd_error(code: zstd_safe::ErrorCode) -> io::Error {
 pub(crate) fn split_parameters(size: u64, threads: usize) -> Vec<CParameter> {
     let workers = threads.clamp(1, 8) as u32;
     match size >= WORTH_SPLITTING {
-        true => vec![CParameter::NbWorkers(workers), CParameter::JobSize(JOB_SIZE)],
+        true => vec![
+            CParameter::NbWorkers(workers),
+            CParameter::JobSize(JOB_SIZE),
+        ],
         false => Vec::new(),
     }
 }

@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use gpu_code_object::{Kernel, Launch};
+use obundle_core::internal::coverage::{AssessedFile, ImageFacts};
+use obundle_core::internal::figures::{Field, Figures};
+use obundle_core::internal::names::{Name, Names};
+use obundle_core::{Absence, ImageInfo, Location};
 
-use crate::coverage::{File, ImageFacts};
-use crate::figures::{Field, Figures};
-use crate::limits::parse_size;
-use crate::names::{Name, Names};
-use crate::walk::{Absence, Image, Kind, Location};
+use crate::environment::parse_size;
 
 #[derive(clap::Args)]
 pub struct Budgets {
@@ -102,7 +102,7 @@ impl Gauge<'_> {
         &self,
         measured: &mut Measured,
         location: Location,
-        image: &Image,
+        image: &ImageInfo,
         kernels: &[Kernel<'_>],
     ) {
         if !self.budgets.are_set() {
@@ -153,7 +153,7 @@ impl Budgets {
     /// code or, where a container has none, whatever it has: nothing passes by being unreadable.
     pub fn collect(
         &self,
-        file: &mut File<Measured>,
+        file: &mut AssessedFile<Measured>,
         gpus: usize,
         violations: &mut Vec<Violation>,
     ) -> u64 {
@@ -170,12 +170,11 @@ impl Budgets {
             self.limits().map(violation)
         };
         if matches!(file.end.absence, Some(Absence::Elsewhere(_))) {
-            violations.extend(unknown((&file.end.place).into(), None));
+            violations.extend(unknown(file.end.location.clone(), None));
         }
         let mut kernels = 0;
         for (container, measured) in &mut file.containers {
-            let is_machine_code =
-                |image: &ImageFacts| image.kind.is_some_and(Kind::is_machine_code);
+            let is_machine_code = |image: &ImageFacts| image.kind.is_machine_code();
             let has_machine_code = container.images.iter().any(is_machine_code);
             let counts = |image: &&ImageFacts| match gpus {
                 0 => is_machine_code(image) || !has_machine_code,
@@ -188,10 +187,7 @@ impl Budgets {
                 match measured.0.remove(&image.index) {
                     Some(found) => violations.extend(found),
                     None => {
-                        let location = Location {
-                            image: Some(image.index),
-                            ..(&container.site).into()
-                        };
+                        let location = container.location.with_image(image.index);
                         violations.extend(unknown(location, Some(image.target.clone())));
                     }
                 }

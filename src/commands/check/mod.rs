@@ -1,16 +1,18 @@
 mod budget;
 mod report;
 
-use std::sync::Arc;
-
 use anyhow::{Result, ensure};
 use gpu_code_object::Gpu;
+use obundle_core::internal::coverage::{
+    AssessedFile, Assessor, Candidates, Files, Judgement, Verdict,
+};
+use obundle_core::internal::names::Names;
+use obundle_core::{Checks, Container, Event, Location, Reader};
 
-use crate::coverage::{Assessor, File, Judgement, Verdict, assumption, parse_gpus};
-use crate::figures::LaunchOptions;
-use crate::names::Names;
+use crate::figure_options::LaunchOptions;
+use crate::gpus::{assumption, parse_gpus};
+use crate::reading;
 use crate::status::Status;
-use crate::walk::{self, Depth, Place};
 use budget::{Budgets, Gauge, Measured, Violation};
 
 /// Say whether files will run on a GPU, and hold their kernels to budgets
@@ -26,7 +28,7 @@ Examples:
 pub struct Args {
     /// gfx908, gfx908:sramecc+:xnack-, sm_75, 7.5, a product such as MI100, or native; repeatable.
     /// Budgets then apply to the images that these GPUs load
-    #[arg(short, long = "gpu", value_name = "GPU", value_delimiter = ',')]
+    #[arg(short, long = "gpu", value_name = "GPU")]
     gpus: Vec<String>,
     #[command(flatten)]
     budgets: Budgets,
@@ -42,13 +44,13 @@ pub struct Args {
     #[command(flatten)]
     launch: LaunchOptions,
     #[command(flatten)]
-    inputs: walk::Inputs,
+    inputs: reading::Inputs,
     #[command(flatten)]
     report: crate::report::Options,
 }
 
 struct Answer {
-    place: Arc<Place>,
+    file: Location,
     gpu: Gpu,
     judgement: Judgement,
     /// The other settings of the assumed features under which the verdict differs.
@@ -93,17 +95,40 @@ pub fn run(args: &Args) -> Result<Status> {
         launch: args.launch.launch(),
         names: &names,
     };
-    let outcome = assessor.run(
-        &args.inputs.walk(Depth::Payloads)?,
-        |measured, location, image, kernels| gauge.measure(measured, location, image, kernels),
-        |mut file| {
-            findings.answer(&file, &asked, &alternatives);
-            findings.budgeted +=
-                args.budgets
-                    .collect(&mut file, asked.len(), &mut findings.violations);
+    let inspect = |container: &Container, reader: &mut Reader, emit: &mut dyn FnMut(_)| {
+        let mut measured = Measured::default();
+        let assessment = assessor.assess(
+            container,
+            &Candidates::of(container),
+            reader,
+            |image, kernels| {
+                gauge.measure(&mut measured, container.location_of(image), image, kernels)
+            },
+        );
+        if let Some(assessment) = assessment {
+            emit((assessment, measured));
+        }
+    };
+    let mut files = Files::default();
+    let outcome = args
+        .inputs
+        .reading(Checks::Streams)?
+        .run(inspect, |event| {
+            match event {
+                Event::Item((assessment, measured)) => files.add(assessment, measured),
+                Event::Error(error) => files.add_error(&error),
+                Event::FileEnd(end) => {
+                    if let Some(mut file) = files.end(end) {
+                        findings.answer(&file, &asked, &alternatives);
+                        findings.budgeted +=
+                            args.budgets
+                                .collect(&mut file, asked.len(), &mut findings.violations);
+                    }
+                }
+                _ => {}
+            }
             Ok(())
-        },
-    )?;
+        })?;
 
     match args.report.format() {
         Some(format) => report::print_sheet(&findings, format, !asked.is_empty(), &outcome)?,
@@ -129,7 +154,7 @@ impl Args {
 
 impl Findings {
     /// The file was assessed for the `asked` GPUs first, and then for each one's `alternatives`.
-    fn answer(&mut self, file: &File<Measured>, asked: &[Gpu], alternatives: &[Vec<Gpu>]) {
+    fn answer(&mut self, file: &AssessedFile<Measured>, asked: &[Gpu], alternatives: &[Vec<Gpu>]) {
         let mut indices = asked.len()..;
         for (index, (gpu, alternatives)) in asked.iter().zip(alternatives).enumerate() {
             let judgement = file.judge(index, gpu);
@@ -140,7 +165,7 @@ impl Findings {
                 .filter(|(_, verdict)| *verdict != judgement.verdict)
                 .collect();
             self.answers.push(Answer {
-                place: file.end.place.clone(),
+                file: file.end.location.clone(),
                 gpu: gpu.clone(),
                 judgement,
                 otherwise,

@@ -3,23 +3,53 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use gpu_code_object::Gpu;
+use obundle_core::internal::coverage::Verdict;
+use obundle_core::internal::names::Name;
+use obundle_core::internal::wording::{and_more, counted, gpu_label, grouped};
+use obundle_core::{FileName, Location};
+use serde::Serialize;
 
 use super::budget::{Budget, Violation};
 use super::{Answer, Args, Findings};
-use crate::coverage::{Verdict, assumption, label};
+use crate::gpus::assumption;
+use crate::outcome::Outcome;
 use crate::printable::Printable;
 use crate::report::Align::{Left, Right};
-use crate::report::{
-    BAD, DOUBTFUL, Format, GOOD, HEADING, LOCATION, Out, Sheet, Table, Value, location_values,
-    shortened,
-};
-use crate::walk::Outcome;
-use crate::wording::{and_more, counted, grouped};
+use crate::report::{BAD, DOUBTFUL, Format, GOOD, HEADING, Out, Sheet, Table, shortened};
 
 /// What fits a screen. `--long` shows the rest.
 const MAX_FILES: usize = 8;
 const MAX_MISSING: usize = 3;
 const MAX_VIOLATIONS: usize = 8;
+
+#[derive(Default, Serialize)]
+struct ResultRow<'a> {
+    #[serde(flatten)]
+    file: FileName,
+    gpu: String,
+    verdict: &'static str,
+    reason: String,
+    missing_kernels: &'a [Name],
+    assumed: Vec<&'static str>,
+    otherwise: Vec<OtherVerdict>,
+}
+
+#[derive(Serialize)]
+struct OtherVerdict {
+    gpu: String,
+    verdict: &'static str,
+}
+
+#[derive(Default, Serialize)]
+struct ViolationRow<'a> {
+    #[serde(flatten)]
+    location: Location,
+    target: Option<&'a str>,
+    name: Option<&'a Name>,
+    budget: &'static str,
+    limit: u64,
+    value: Option<u32>,
+}
 
 pub fn print_sheet(
     findings: &Findings,
@@ -27,61 +57,33 @@ pub fn print_sheet(
     has_gpus: bool,
     outcome: &Outcome,
 ) -> io::Result<()> {
+    let other = |(gpu, verdict): &(Gpu, Verdict)| OtherVerdict {
+        gpu: gpu.to_string(),
+        verdict: verdict.name(),
+    };
+    let results = findings.answers.iter().map(|answer| ResultRow {
+        file: FileName(answer.file.clone()),
+        gpu: answer.gpu.to_string(),
+        verdict: answer.judgement.verdict.name(),
+        reason: answer.full_reason(),
+        missing_kernels: &answer.judgement.missing,
+        assumed: answer.gpu.assumed_features(),
+        otherwise: answer.otherwise.iter().map(other).collect(),
+    });
+    let violations = findings.violations.iter().map(|violation| ViolationRow {
+        location: Location::clone(&violation.location),
+        target: violation.target.as_deref(),
+        name: violation.name.as_ref(),
+        budget: violation.budget.name(),
+        limit: violation.limit,
+        value: violation.value,
+    });
     let mut sheet = Sheet::new(format)?;
     if format == Format::Json || has_gpus {
-        sheet.begin(
-            "results",
-            [
-                "path",
-                "members",
-                "gpu",
-                "verdict",
-                "reason",
-                "missing_kernels",
-                "assumed",
-                "otherwise",
-            ],
-        )?;
-    }
-    for answer in &findings.answers {
-        let other = |(gpu, verdict): &(Gpu, Verdict)| {
-            Value::Object(vec![
-                ("gpu", gpu.to_string().into()),
-                ("verdict", verdict.name().into()),
-            ])
-        };
-        sheet.row([
-            Value::Text(answer.place.path.to_string_lossy()),
-            Value::Texts(&answer.place.members),
-            answer.gpu.to_string().into(),
-            answer.judgement.verdict.name().into(),
-            answer.full_reason().into(),
-            answer
-                .judgement
-                .missing
-                .iter()
-                .map(|name| name.as_str())
-                .collect(),
-            answer.gpu.assumed_features().into_iter().collect(),
-            answer.otherwise.iter().map(other).collect(),
-        ])?;
+        sheet.array("results", results)?;
     }
     if format == Format::Json || !has_gpus {
-        sheet.begin(
-            "violations",
-            LOCATION
-                .into_iter()
-                .chain(["target", "name", "budget", "limit", "value"]),
-        )?;
-    }
-    for violation in &findings.violations {
-        sheet.row(location_values(&violation.location).into_iter().chain([
-            violation.target.as_deref().into(),
-            violation.name.as_ref().map(|name| name.as_str()).into(),
-            violation.budget.name().into(),
-            violation.limit.into(),
-            violation.value.into(),
-        ]))?;
+        sheet.array("violations", violations)?;
     }
     sheet.finish(outcome)
 }
@@ -123,7 +125,11 @@ fn print_answers(
     let assumed = assumption(gpu)
         .map(|features| format!(", assuming {features}"))
         .unwrap_or_default();
-    writeln!(out, "{}{assumed}", out.screen.paint(HEADING, label(gpu)))?;
+    writeln!(
+        out,
+        "{}{assumed}",
+        out.screen.paint(HEADING, gpu_label(gpu))
+    )?;
     let is_cut = !long && answers.len() > MAX_FILES;
     if is_cut {
         answers.sort_by_key(|answer| Reverse(answer.judgement.verdict));
@@ -144,7 +150,7 @@ fn print_answers(
         writeln!(
             out,
             "  {word}  {}: {}",
-            Printable(&answer.place),
+            Printable(&answer.file),
             Printable(&answer.judgement.reason)
         )?;
         if let Some(alternative) = answer.alternative() {
@@ -271,7 +277,7 @@ fn print_violations(out: &mut Out, findings: &Findings, long: bool) -> io::Resul
                     .value
                     .map_or("unknown".to_owned(), |value| value.to_string()),
                 violation.target.as_deref().unwrap_or("-").to_owned(),
-                violation.location.place.file_name(),
+                violation.location.file_name(),
                 violation
                     .name
                     .as_ref()

@@ -1,7 +1,8 @@
 use std::cmp::{Ordering, Reverse};
 
+use obundle_core::internal::figures::Field;
+
 use super::snapshot::{Instance, Snapshot, TargetName};
-use crate::figures::Field;
 
 pub struct Change<'a> {
     pub old: &'a Instance,

@@ -5,13 +5,15 @@ mod snapshot;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use obundle_core::Checks;
+use obundle_core::internal::names::Names;
+use obundle_core::internal::wording::counted;
 
-use crate::figures::LaunchOptions;
+use crate::figure_options::LaunchOptions;
 use crate::message;
-use crate::names::Names;
+use crate::outcome::Outcome;
+use crate::reading::{self, Reading};
 use crate::status::Status;
-use crate::walk::{self, Depth, Outcome, Walk};
-use crate::wording::counted;
 use compare::Difference;
 use snapshot::Snapshot;
 
@@ -44,14 +46,20 @@ pub struct Args {
     #[command(flatten)]
     launch: LaunchOptions,
     #[command(flatten)]
-    walk: walk::Options,
+    reading: reading::Options,
 }
 
 pub fn run(args: &Args) -> Result<Status> {
     let names = Names::default();
-    let take = |walk: &Walk<'_>| Snapshot::take(walk, args, &names);
-    let [(mut old, mut outcome), (mut new, new_outcome)] =
-        Walk::pair([&args.old, &args.new], &args.walk, Depth::Payloads, take)?;
+    let options = args.reading.to_core(Checks::Streams)?;
+    // `--target` need match on only one side.
+    let take = |path: &PathBuf, reports_misses| {
+        let mut reading = Reading::new(std::slice::from_ref(path), &options);
+        reading.reports_misses = reports_misses;
+        Snapshot::take(&reading, args, &names)
+    };
+    let (mut old, mut outcome) = take(&args.old, false)?;
+    let (mut new, new_outcome) = take(&args.new, true)?;
     let is_unread =
         |side: &Snapshot, outcome: &Outcome| side.targets.is_empty() && !outcome.errors.is_empty();
     let lacks_a_side = is_unread(&old, &outcome) || is_unread(&new, &new_outcome);

@@ -1,36 +1,63 @@
 use std::io::{self, Write};
 
 use clap::builder::styling::Style;
+use obundle_core::Location;
+use obundle_core::internal::figures::Field;
+use obundle_core::internal::wording::{and_more, counted, grouped};
+use serde::{Serialize, Serializer};
 
 use super::compare::{Change, Class, Difference};
 use super::snapshot::{Instance, TargetName};
-use crate::figures::Field;
+use crate::outcome::Outcome;
 use crate::printable::Printable;
 use crate::report::Align::Left;
-use crate::report::{BAD, Format, GOOD, HEADING, Out, Sheet, Table, Value};
-use crate::walk::Outcome;
-use crate::wording::{and_more, counted, grouped};
+use crate::report::{BAD, Format, GOOD, HEADING, Out, Sheet, Table};
 
 /// What fits a screen. `--long` shows the rest.
 const MAX_REGRESSIONS: usize = 6;
 const MAX_OTHERS: usize = 2;
 
-pub fn print_json(difference: &Difference<'_>, outcome: &Outcome) -> io::Result<()> {
-    const COLUMNS: [&str; 4] = ["target", "name", "old", "new"];
-    fn values<'a>(
-        named: &'a Instance,
-        old: Option<&'a Instance>,
-        new: Option<&'a Instance>,
-    ) -> [Value<'a>; 4] {
-        let location =
-            |side: Option<&'a Instance>| side.map(|instance| &instance.origin.location).into();
-        [
-            named.origin.target.as_str().into(),
-            named.name.as_str().into(),
-            location(old),
-            location(new),
-        ]
+#[derive(Default, Serialize)]
+struct KernelRow<'a> {
+    target: &'a str,
+    name: &'a str,
+    old: Option<&'a Location>,
+    new: Option<&'a Location>,
+}
+
+impl<'a> KernelRow<'a> {
+    fn new(named: &'a Instance, old: Option<&'a Instance>, new: Option<&'a Instance>) -> Self {
+        KernelRow {
+            target: named.origin.target.as_str(),
+            name: named.name.as_str(),
+            old: old.map(|instance| &instance.origin.location),
+            new: new.map(|instance| &instance.origin.location),
+        }
     }
+}
+
+#[derive(Default, Serialize)]
+struct ChangeRow<'a> {
+    #[serde(flatten)]
+    kernel: KernelRow<'a>,
+    code_changed: bool,
+    #[serde(serialize_with = "by_key")]
+    fields: Vec<(Field, Option<u32>, Option<u32>)>,
+    regression: bool,
+}
+
+fn by_key<S: Serializer>(
+    fields: &[(Field, Option<u32>, Option<u32>)],
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(
+        fields
+            .iter()
+            .map(|(field, old, new)| (field.key(), [old, new])),
+    )
+}
+
+pub fn print_json(difference: &Difference<'_>, outcome: &Outcome) -> io::Result<()> {
     let mut sheet = Sheet::new(Format::Json)?;
     for (key, targets) in [
         ("targets_added", &difference.targets_added),
@@ -38,44 +65,31 @@ pub fn print_json(difference: &Difference<'_>, outcome: &Outcome) -> io::Result<
     ] {
         sheet.field(
             key,
-            targets
-                .iter()
-                .map(|target| target.as_str())
-                .collect::<Value<'_>>(),
+            &Vec::from_iter(targets.iter().map(|target| target.as_str())),
         )?;
     }
-    sheet.begin("added", COLUMNS)?;
-    difference
-        .added
-        .iter()
-        .try_for_each(|new| sheet.row(values(new, None, Some(new))))?;
-    sheet.begin("removed", COLUMNS)?;
-    difference
-        .removed
-        .iter()
-        .try_for_each(|old| sheet.row(values(old, Some(old), None)))?;
-    sheet.begin(
-        "changed",
-        COLUMNS
-            .into_iter()
-            .chain(["code_changed", "fields", "regression"]),
+    sheet.array(
+        "added",
+        difference
+            .added
+            .iter()
+            .map(|new| KernelRow::new(new, None, Some(new))),
     )?;
-    for change in &difference.changed {
-        let fields = change
-            .fields()
-            .map(|(field, old, new)| (field.key(), Value::from_iter([old, new])));
-        let more = [
-            change.code_changed().into(),
-            Value::Object(fields.collect()),
-            (change.class() == Class::Regression).into(),
-        ];
-        sheet.row(
-            values(change.new, Some(change.old), Some(change.new))
-                .into_iter()
-                .chain(more),
-        )?;
-    }
-    sheet.field("unchanged", difference.unchanged)?;
+    sheet.array(
+        "removed",
+        difference
+            .removed
+            .iter()
+            .map(|old| KernelRow::new(old, Some(old), None)),
+    )?;
+    let changed = difference.changed.iter().map(|change| ChangeRow {
+        kernel: KernelRow::new(change.new, Some(change.old), Some(change.new)),
+        code_changed: change.code_changed(),
+        fields: change.fields().collect(),
+        regression: change.class() == Class::Regression,
+    });
+    sheet.array("changed", changed)?;
+    sheet.field("unchanged", &difference.unchanged)?;
     sheet.finish(outcome)
 }
 

@@ -1,26 +1,27 @@
 //! All that is compared of one side.
 
 use std::collections::BTreeSet;
-
 use std::sync::Arc;
 
 use anyhow::Result;
 use gpu_code_object::{CodeObject, Kernel, Target, stable_name};
+use obundle_core::internal::figures::Figures;
+use obundle_core::internal::names::{Name, Names};
+use obundle_core::{Container, ImageInfo, Kind, Location, Reader};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Args;
-use crate::figures::Figures;
-use crate::names::{Name, Names};
-use crate::walk::{Container, Image, Kind, Location, Outcome, Reader, Walk};
+use crate::outcome::Outcome;
+use crate::reading::Reading;
 
 /// PTX counts as a target of its own, under nvcc's name for it. It sorts as GPUs do.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct TargetName(Option<Target>, String);
 
 impl TargetName {
-    fn of(image: &Image) -> TargetName {
+    fn of(image: &ImageInfo) -> TargetName {
         match (&image.label, image.kind) {
-            (Some(label), Some(Kind::Ptx)) => {
+            (Some(label), Kind::Ptx) => {
                 TargetName(Some(label.to_virtual()), label.to_virtual().to_string())
             }
             (label, _) => TargetName(label.clone(), image.target_name().to_owned()),
@@ -68,13 +69,13 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    pub fn take(walk: &Walk<'_>, args: &Args, names: &Names) -> Result<(Snapshot, Outcome)> {
+    pub fn take(reading: &Reading, args: &Args, names: &Names) -> Result<(Snapshot, Outcome)> {
         let inspect =
             |container: &Container, reader: &mut Reader, emit: &mut dyn FnMut(Snapshot)| {
                 emit(Snapshot::of(container, reader, args, names));
             };
         let mut all = Snapshot::default();
-        let outcome = walk.items(inspect, |part| {
+        let outcome = reading.items(inspect, |part| {
             all.targets.extend(part.targets);
             all.kernels.extend(part.kernels);
             all.opaque += part.opaque;
@@ -86,9 +87,9 @@ impl Snapshot {
     fn of(container: &Container, reader: &mut Reader, args: &Args, names: &Names) -> Snapshot {
         let devices = || {
             container
-                .images
+                .infos()
                 .iter()
-                .filter(|image| image.is_selected_device())
+                .filter(|image| image.is_selected && image.is_device_code())
         };
         let mut snapshot = Snapshot {
             targets: devices().map(TargetName::of).collect(),
@@ -99,15 +100,12 @@ impl Snapshot {
         let is_compared =
             |kind: Kind| kind.is_machine_code() || kind == Kind::Ptx && !has_machine_code;
         let mut compared = 0;
-        let is_wanted = |image: &Image| image.may_be(is_compared);
-        reader.read(container, is_wanted, |image, kind, payload| {
-            if !is_compared(kind) {
-                return Ok(());
-            }
+        let is_wanted = |image: &ImageInfo| image.is_selected && is_compared(image.kind);
+        reader.read(container, is_wanted, |image, payload| {
             compared += 1;
             let target = TargetName::of(image);
             let origin = Arc::new(Origin {
-                location: container.location(image),
+                location: container.location_of(image),
                 target_key: names.intern(target.as_str()),
                 target,
             });
@@ -122,7 +120,7 @@ impl Snapshot {
                     },
                     name,
                     figures: Figures::of(&kernel, args.launch.launch()),
-                    code_hash: code_hash(&kernel, kind, &stable),
+                    code_hash: code_hash(&kernel, image.kind, &stable),
                 });
             }
             Ok(())

@@ -3,15 +3,17 @@ mod row;
 mod table;
 
 use anyhow::Result;
+use obundle_core::internal::figures::Field;
+use obundle_core::internal::names::parse_pattern;
+use obundle_core::internal::rows::KernelRow;
 use regex::bytes::Regex;
 
 use self::query::Query;
 use self::table::KernelTable;
-use crate::figures::{Field, LaunchOptions, SortKey};
-use crate::names::parse_pattern;
+use crate::figure_options::{LaunchOptions, SortKey};
+use crate::reading;
 use crate::report::{self, Sheet};
 use crate::status::Status;
-use crate::walk;
 
 /// List kernels with their registers, spills, memory and occupancy
 #[derive(clap::Args)]
@@ -55,7 +57,7 @@ pub struct Args {
     #[command(flatten)]
     launch: LaunchOptions,
     #[command(flatten)]
-    inputs: walk::Inputs,
+    inputs: reading::Inputs,
     #[command(flatten)]
     report: report::Options,
 }
@@ -71,13 +73,18 @@ pub fn run(args: &Args) -> Result<Status> {
     let outcome = match (args.report.format(), sort) {
         (Some(format), _) => {
             let mut sheet = Sheet::new(format)?.stopping_early();
-            let encoder = sheet.begin("kernels", row::columns(args))?;
+            let blank = KernelRow {
+                demangled: args.demangle.then_some(""),
+                args: args.args.then_some(&[]),
+                ..KernelRow::default()
+            };
+            sheet.begin("kernels", &blank)?;
             let outcome = match sort {
-                None => query.stream_encoded(&encoder, &mut sheet)?,
+                None => query.stream_encoded(format, &mut sheet)?,
                 Some(key) => {
                     let (rows, outcome) = query.sorted(key, top)?;
                     rows.iter()
-                        .try_for_each(|row| sheet.row(row.values(args)))?;
+                        .try_for_each(|row| sheet.row(&row.sheet_row(args.demangle)))?;
                     outcome
                 }
             };

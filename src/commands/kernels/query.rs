@@ -7,20 +7,24 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::Result;
 use gpu_code_object::{CodeObject, Kernel};
+use obundle_core::internal::figures::{Field, Figures};
+use obundle_core::internal::names::Names;
+use obundle_core::internal::rows::{Argument, KernelRow};
+use obundle_core::internal::wording::counted;
+use obundle_core::{Cause, Checks, Container, ImageInfo, Kind, Reader};
 
 use super::Args;
-use super::row::{self, Origin, Row};
-use crate::figures::{Field, Figures, SortKey};
+use super::row::{Origin, Row};
+use crate::figure_options::SortKey;
 use crate::message;
-use crate::names::Names;
-use crate::report::{Encoder, Sheet};
+use crate::outcome::Outcome;
+use crate::reading::Reading;
+use crate::report::{Format, Sheet};
 use crate::status::Status;
-use crate::walk::{Container, Depth, Image, Kind, Outcome, Reader, Walk};
-use crate::wording::counted;
 
 pub struct Query<'a> {
     args: &'a Args,
-    walk: Walk<'a>,
+    reading: Reading,
     names: Names,
     matched: AtomicU64,
     /// Kernels that `--spilling` had to leave out because their file does not tell.
@@ -33,7 +37,7 @@ impl<'a> Query<'a> {
     pub fn new(args: &'a Args) -> Result<Self> {
         Ok(Query {
             args,
-            walk: args.inputs.walk(Depth::Payloads)?,
+            reading: args.inputs.reading(Checks::Streams)?,
             names: Names::default(),
             matched: 0.into(),
             undecided: 0.into(),
@@ -46,7 +50,7 @@ impl<'a> Query<'a> {
         &self,
         container: &Container,
         reader: &mut Reader,
-        mut take: impl FnMut(Origin, &[Kernel<'_>]) -> Result<()>,
+        mut take: impl FnMut(Origin, &[Kernel<'_>]) -> Result<(), Cause>,
     ) {
         let is_wanted = |kind: Kind| kind.is_machine_code() || kind == Kind::Ptx && self.args.ptx;
         let is_other_code = |kind: Kind| {
@@ -55,14 +59,10 @@ impl<'a> Query<'a> {
         };
         let others = container
             .selected()
-            .filter(|image| image.kind.is_some_and(is_other_code));
+            .filter(|image| is_other_code(image.kind));
         add(&self.passed_over, others.count());
-        let may_be_wanted = |image: &Image| image.may_be(is_wanted);
-        reader.read(container, may_be_wanted, |image, kind, payload| {
-            if !is_wanted(kind) {
-                add(&self.passed_over, is_other_code(kind).into());
-                return Ok(());
-            }
+        let is_read = |image: &ImageInfo| image.is_selected && is_wanted(image.kind);
+        reader.read(container, is_read, |image, payload| {
             let object = CodeObject::parse(payload)?;
             let mut kernels = container.kernels(&object)?;
             kernels.retain(|kernel| self.admits(kernel));
@@ -72,10 +72,10 @@ impl<'a> Query<'a> {
             add(&self.matched, kernels.len());
             let target = image.label.as_ref().unwrap_or(object.target()).clone();
             let origin = Origin {
-                location: container.location(image),
+                location: container.location_of(image),
                 target_name: target.to_string(),
                 target,
-                kind,
+                kind: image.kind,
             };
             take(origin, &kernels)
         });
@@ -99,7 +99,7 @@ impl<'a> Query<'a> {
     }
 
     /// The fast path: rows are encoded where they are read, and no name is copied twice.
-    pub fn stream_encoded(&self, encoder: &Encoder, sheet: &mut Sheet) -> Result<Outcome> {
+    pub fn stream_encoded(&self, format: Format, sheet: &mut Sheet) -> Result<Outcome> {
         let inspect = |container: &Container,
                        reader: &mut Reader,
                        emit: &mut dyn FnMut(Vec<u8>)| {
@@ -109,17 +109,23 @@ impl<'a> Query<'a> {
                 for kernel in kernels {
                     let interned = self.args.demangle.then(|| self.names.intern(kernel.name));
                     let figures = Figures::of(kernel, self.args.launch.launch());
-                    let arguments = self.args.args.then(|| row::arguments(kernel)).transpose()?;
-                    let demangled = interned.as_ref().map(|name| name.demangled());
-                    let arguments = arguments.as_deref();
-                    let values = row::values(&origin, kernel.name, &figures, demangled, arguments);
-                    encoder.push(&mut encoded, values);
+                    let arguments = self
+                        .args
+                        .args
+                        .then(|| Argument::all_of(kernel))
+                        .transpose()?;
+                    let row = KernelRow {
+                        demangled: interned.as_ref().map(|name| name.demangled()),
+                        args: arguments.as_deref(),
+                        ..origin.sheet_row(kernel.name, figures)
+                    };
+                    format.encode(&row, &mut encoded);
                 }
                 emit(encoded);
                 Ok(())
             });
         };
-        self.walk
+        self.reading
             .items(inspect, |encoded| Ok(sheet.write_encoded(&encoded)?))
     }
 
@@ -127,34 +133,37 @@ impl<'a> Query<'a> {
     pub fn rows(&self, take: impl FnMut(Vec<Row>) -> Result<()>) -> Result<Outcome> {
         let shows_all_demangled =
             self.args.report.format().is_none() && !self.args.mangled && self.args.top.is_none();
-        let inspect = |container: &Container,
-                       reader: &mut Reader,
-                       emit: &mut dyn FnMut(Vec<Row>)| {
-            self.visit(container, reader, |origin, kernels| {
-                let origin = Arc::new(origin);
-                let row = |kernel: &Kernel<'_>| {
-                    let name = self.names.intern(kernel.name);
-                    if shows_all_demangled {
-                        // Done now, on a worker, and remembered.
-                        name.demangled();
-                    }
-                    let figures = Figures::of(kernel, self.args.launch.launch());
-                    let arguments = self.args.args.then(|| row::arguments(kernel)).transpose()?;
-                    Ok(Row {
-                        origin: origin.clone(),
-                        name,
-                        figures,
-                        arguments,
-                    })
-                };
-                kernels
-                    .iter()
-                    .map(row)
-                    .collect::<Result<_>>()
-                    .map(&mut *emit)
-            });
-        };
-        self.walk.items(inspect, take)
+        let inspect =
+            |container: &Container, reader: &mut Reader, emit: &mut dyn FnMut(Vec<Row>)| {
+                self.visit(container, reader, |origin, kernels| {
+                    let origin = Arc::new(origin);
+                    let row = |kernel: &Kernel<'_>| {
+                        let name = self.names.intern(kernel.name);
+                        if shows_all_demangled {
+                            // Done now, on a worker, and remembered.
+                            name.demangled();
+                        }
+                        let figures = Figures::of(kernel, self.args.launch.launch());
+                        let arguments = self
+                            .args
+                            .args
+                            .then(|| Argument::all_of(kernel))
+                            .transpose()?;
+                        Ok(Row {
+                            origin: origin.clone(),
+                            name,
+                            figures,
+                            arguments,
+                        })
+                    };
+                    kernels
+                        .iter()
+                        .map(row)
+                        .collect::<Result<_, Cause>>()
+                        .map(&mut *emit)
+                });
+            };
+        self.reading.items(inspect, take)
     }
 
     pub fn sorted(&self, key: SortKey, top: Option<usize>) -> Result<(Vec<Row>, Outcome)> {

@@ -1,15 +1,13 @@
-//! One kernel on one target, as the columns of JSON and CSV.
+//! One kernel on one target, in a form that outlives its code object.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
-use anyhow::Result;
-use gpu_code_object::{Kernel, Target};
-
-use super::Args;
-use crate::figures::{Field, Figures};
-use crate::names::Name;
-use crate::report::{LOCATION, Value, location_values};
-use crate::walk::{Kind, Location};
+use gpu_code_object::Target;
+use obundle_core::internal::figures::Figures;
+use obundle_core::internal::names::Name;
+use obundle_core::internal::rows::{Argument, KernelRow};
+use obundle_core::{Kind, Location};
 
 /// The image that a kernel is in.
 pub struct Origin {
@@ -19,13 +17,18 @@ pub struct Origin {
     pub kind: Kind,
 }
 
-#[derive(PartialEq, Eq, Hash)]
-pub struct Argument {
-    pub offset: u32,
-    pub size: u32,
-    pub kind: Option<String>,
-    pub type_name: Option<String>,
-    pub name: Option<String>,
+impl Origin {
+    pub fn sheet_row<'a>(&'a self, name: &'a str, figures: Figures) -> KernelRow<'a> {
+        KernelRow {
+            location: Cow::Borrowed(&self.location),
+            target: &self.target_name,
+            kind: self.kind,
+            name,
+            figures,
+            demangled: None,
+            args: None,
+        }
+    }
 }
 
 pub struct Row {
@@ -36,57 +39,11 @@ pub struct Row {
 }
 
 impl Row {
-    pub fn values(&self, args: &Args) -> impl Iterator<Item = Value<'_>> {
-        let demangled = args.demangle.then(|| self.name.demangled());
-        values(
-            &self.origin,
-            self.name.as_str(),
-            &self.figures,
-            demangled,
-            self.arguments.as_deref(),
-        )
+    pub fn sheet_row(&self, demangle: bool) -> KernelRow<'_> {
+        KernelRow {
+            demangled: demangle.then(|| self.name.demangled()),
+            args: self.arguments.as_deref(),
+            ..self.origin.sheet_row(self.name.as_str(), self.figures)
+        }
     }
-}
-
-pub fn arguments(kernel: &Kernel<'_>) -> Result<Arc<[Argument]>> {
-    let own = |arg: gpu_code_object::Arg<'_>| Argument {
-        offset: arg.offset,
-        size: arg.size,
-        kind: arg.kind.map(Into::into),
-        type_name: arg.type_name.map(Into::into),
-        name: arg.name.map(Into::into),
-    };
-    Ok(kernel.args()?.into_iter().map(own).collect())
-}
-
-pub fn columns(args: &Args) -> impl Iterator<Item = &'static str> {
-    (LOCATION.into_iter().chain(["target", "kind", "name"]))
-        .chain(Field::all().map(Field::key))
-        .chain(["scratch_is_lower_bound"])
-        .chain(args.demangle.then_some("demangled"))
-        .chain(args.args.then_some("args"))
-}
-
-pub fn values<'a>(
-    origin: &'a Origin,
-    name: &'a str,
-    figures: &'a Figures,
-    demangled: Option<&'a str>,
-    arguments: Option<&'a [Argument]>,
-) -> impl Iterator<Item = Value<'a>> {
-    let argument = |argument: &'a Argument| {
-        Value::Object(vec![
-            ("offset", argument.offset.into()),
-            ("size", argument.size.into()),
-            ("kind", argument.kind.as_deref().into()),
-            ("type", argument.type_name.as_deref().into()),
-            ("name", argument.name.as_deref().into()),
-        ])
-    };
-    (location_values(&origin.location).into_iter())
-        .chain([&origin.target_name, origin.kind.name(), name].map(Value::from))
-        .chain(Field::all().map(|field| figures.get(field).into()))
-        .chain([figures.scratch_is_lower_bound.into()])
-        .chain(demangled.map(Value::from))
-        .chain(arguments.map(|arguments| arguments.iter().map(argument).collect()))
 }

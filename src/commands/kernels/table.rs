@@ -1,21 +1,25 @@
 //! The kernel table, which is printed as it grows.
 
 use std::io::{self, Write};
-use std::sync::Arc;
+use std::path::PathBuf;
+
+use obundle_core::internal::figures::Field;
+use obundle_core::{Kind, Location};
 
 use super::Args;
 use super::row::Row;
-use crate::figures::Field;
+use crate::outcome::Outcome;
 use crate::printable::Printable;
 use crate::report::Align::{Left, Right};
 use crate::report::{Out, Table};
-use crate::walk::{Kind, Outcome, Place};
 
 pub struct KernelTable {
     out: Out,
     table: Table,
     mangled: bool,
-    place: Option<Arc<Place>>,
+    named: Vec<PathBuf>,
+    /// A location in the file that was printed last.
+    last: Option<Location>,
 }
 
 impl KernelTable {
@@ -34,7 +38,8 @@ impl KernelTable {
             out: Out::new().stopping_early().wide(args.wide),
             table,
             mangled: args.mangled,
-            place: None,
+            named: args.inputs.paths.clone(),
+            last: None,
         }
     }
 
@@ -43,11 +48,11 @@ impl KernelTable {
         let Some(first) = rows.first() else {
             return Ok(());
         };
-        let place = &first.origin.location.place;
+        let location = &first.origin.location;
         if self
-            .place
+            .last
             .as_ref()
-            .is_none_or(|last| !Arc::ptr_eq(last, place))
+            .is_none_or(|last| !last.is_in_same_file(location))
         {
             // The targets to come are not known yet, so there is room for the usual longest.
             let longest = match first.origin.kind {
@@ -56,10 +61,10 @@ impl KernelTable {
             };
             self.table.fit(&[longest, ""]);
             self.table.fit(&[&first.origin.target_name, ""]);
-            if self.place.replace(place.clone()).is_some() {
+            if self.last.replace(location.clone()).is_some() {
                 writeln!(self.out)?;
             }
-            self.out.print_heading(place)?;
+            self.out.print_heading(location)?;
             self.out
                 .write_all(self.table.heading(self.out.screen).as_bytes())?;
         }
@@ -71,19 +76,20 @@ impl KernelTable {
         let Some(first) = rows.first() else {
             return Ok(());
         };
-        let is_elsewhere =
-            |row: &Row| !Arc::ptr_eq(&row.origin.location.place, &first.origin.location.place);
+        let is_elsewhere = |row: &Row| !row.origin.location.is_in_same_file(&first.origin.location);
         let has_several_files = rows.iter().any(is_elsewhere);
-        let place = &first.origin.location.place;
-        if !has_several_files && !place.is_named {
-            self.out.print_heading(place)?;
+        let location = &first.origin.location;
+        let is_named =
+            location.members().is_empty() && self.named.iter().any(|path| path == location.path());
+        if !has_several_files && !is_named {
+            self.out.print_heading(location)?;
         }
         rows.iter()
             .for_each(|row| self.table.fit(&cells(row, String::new())));
         self.out
             .write_all(self.table.heading(self.out.screen).as_bytes())?;
         rows.iter().try_for_each(|row| match has_several_files {
-            true => self.print_row(row, &format!("{}: ", row.origin.location.place.file_name())),
+            true => self.print_row(row, &format!("{}: ", row.origin.location.file_name())),
             false => self.print_row(row, ""),
         })
     }

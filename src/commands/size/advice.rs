@@ -2,10 +2,11 @@
 
 use std::cmp::Reverse;
 
+use obundle_core::internal::names::Name;
+use obundle_core::internal::wording::counted;
+
 use super::tally::Summary;
 use super::waste::Repeats;
-use crate::names::Name;
-use crate::wording::counted;
 
 const MAX_EXAMPLES: usize = 3;
 

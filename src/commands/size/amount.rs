@@ -3,8 +3,9 @@
 use std::iter::Sum;
 use std::ops::AddAssign;
 
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 pub struct Amount {
+    #[serde(rename = "stored_size")]
     pub stored: u64,
     /// Decompressed.
     pub size: u64,

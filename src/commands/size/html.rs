@@ -4,16 +4,16 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use obundle_core::internal::demangle::template;
+use obundle_core::internal::names::Name;
+use obundle_core::internal::output::{Batch, Mode, Output};
+use obundle_core::internal::wording::grouped;
 use serde_json::{Value, json};
 
 use super::advice::advice;
 use super::amount::Amount;
 use super::tally::{OVERHEAD, Summary, Tally};
-use crate::demangle::template;
-use crate::names::Name;
-use crate::output::{Batch, Mode, Output};
 use crate::printable::Printable;
-use crate::wording::grouped;
 
 /// A page can show only so much. Below this share of the whole, siblings are joined into one box.
 const SMALLEST_SHARE: u64 = 100_000;
@@ -139,5 +139,5 @@ pub fn write(path: &Path, inputs: &[PathBuf], tally: &Tally<'_>, summary: &Summa
             .replacen("@DATA@", &data, 1)
             .as_bytes(),
     )?;
-    Batch::from(output).commit()
+    Ok(Batch::from(output).commit()?)
 }

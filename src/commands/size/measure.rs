@@ -1,15 +1,13 @@
 //! Divides one container among its images, their kernels and their sections.
 
-use std::sync::Arc;
-
-use anyhow::Result;
 use gpu_code_object::{CodeObject, Role};
+use obundle_core::internal::names::{Name, Names};
+use obundle_core::internal::shares::Shares;
+use obundle_core::{Cause, Container, ImageInfo, Kind, Layout, Location, Reader};
 
 use super::amount::Amount;
-use super::{Args, By, waste};
-use crate::names::{Name, Names};
-use crate::shares::Shares;
-use crate::walk::{Container, Image, Kind, Packaging, Place, Reader};
+use super::sample::Sample;
+use super::{Args, By};
 
 /// A piece of an image.
 pub struct Part {
@@ -31,7 +29,7 @@ pub struct MeasuredImage {
 }
 
 pub struct Measured {
-    pub place: Arc<Place>,
+    pub file: Location,
     pub is_prelink: bool,
     pub images: Vec<MeasuredImage>,
     /// Headers and padding.
@@ -49,37 +47,37 @@ pub struct Meter<'a> {
 
 impl Meter<'_> {
     pub fn measure(&self, container: &Container, reader: &mut Reader) -> Measured {
-        let place = container.site.place.clone();
+        let density = container.file().density();
         let on_disk = |bytes: u64| {
-            if place.density < 1.0 {
-                (bytes as f64 * place.density) as u64
+            if density < 1.0 {
+                (bytes as f64 * density) as u64
             } else {
                 bytes
             }
         };
         let in_images = container
-            .images
+            .infos()
             .iter()
             .map(|image| image.stored_size)
             .fold(0, u64::saturating_add);
-        let extent = if container.packaging == Packaging::Sections {
+        let extent = if container.layout() == Layout::Sections {
             in_images
         } else {
-            container.bytes.len() as u64
+            container.bytes().len() as u64
         };
         // Entries that share one payload would otherwise count for more than there is.
         let mut shares = Shares::new(in_images.min(extent), [in_images]);
         let stored: Vec<u64> = container
-            .images
+            .infos()
             .iter()
-            .map(|image| shares.next(image.stored_size))
+            .map(|image| shares.take(image.stored_size))
             .collect();
 
-        let (mut images, mut sample) = (Vec::new(), waste::Sample::new(container));
-        let mut is_done = vec![false; container.images.len()];
+        let (mut images, mut sample) = (Vec::new(), Sample::new(container));
+        let mut is_done = vec![false; container.infos().len()];
         let mut covered = 0;
-        let mut add = |image: &Image, kind: Kind, payload: Option<&[u8]>| -> Result<()> {
-            if kind != Kind::Nested {
+        let mut add = |image: &ImageInfo, payload: Option<&[u8]>| -> Result<(), Cause> {
+            if image.kind != Kind::Nested {
                 let amount = Amount {
                     stored: on_disk(stored[image.index]),
                     size: image.size,
@@ -87,33 +85,30 @@ impl Meter<'_> {
                 images.push(self.divide(
                     container,
                     image,
-                    kind,
                     amount,
-                    payload.filter(|_| kind.is_code_object()),
+                    payload.filter(|_| image.kind.is_code_object()),
                 )?);
                 covered += stored[image.index];
             }
             Ok(())
         };
-        let is_read = |image: &Image| {
-            image.may_be(|kind| {
-                kind.is_code_object() || image.compression.is_none() && kind != Kind::Host
-            })
+        let is_read = |image: &ImageInfo| {
+            image.is_selected
+                && (image.kind.is_code_object() || image.compression.is_none() && !image.is_host())
         };
-        reader.read(container, is_read, |image, kind, payload| {
-            add(image, kind, Some(payload))?;
-            sample.add(image, kind, payload);
+        reader.read(container, is_read, |image, payload| {
+            add(image, Some(payload))?;
+            sample.add(image, payload);
             is_done[image.index] = true;
             Ok(())
         });
         // What is not a code object, or is a damaged one, still takes its room.
         for image in container
-            .images
+            .infos()
             .iter()
             .filter(|image| image.is_selected && !image.is_host() && !is_done[image.index])
         {
-            add(image, image.kind.unwrap_or(Kind::Other), None)
-                .expect("nothing is parsed without a payload");
+            add(image, None).expect("nothing is parsed without a payload");
         }
 
         let overhead = if self.args.is_filtered() {
@@ -122,7 +117,7 @@ impl Meter<'_> {
             extent.saturating_sub(in_images)
         };
         Measured {
-            is_prelink: container.site.is_prelink,
+            is_prelink: container.is_in_prelink_section(),
             images,
             overhead: Amount {
                 stored: on_disk(overhead),
@@ -130,23 +125,19 @@ impl Meter<'_> {
             },
             covered: covered + overhead,
             // A wheel is compressed already.
-            compressible: if place.density < 1.0 {
-                0
-            } else {
-                sample.saving()
-            },
-            place,
+            compressible: if density < 1.0 { 0 } else { sample.saving() },
+            file: container.location().file(),
         }
     }
 
     fn divide(
         &self,
         container: &Container,
-        image: &Image,
-        kind: Kind,
+        image: &ImageInfo,
         amount: Amount,
         payload: Option<&[u8]>,
-    ) -> Result<MeasuredImage> {
+    ) -> Result<MeasuredImage, Cause> {
+        let kind = image.kind;
         let part = |name: &str, amount, code_size| Part {
             name: self.names.intern(name),
             amount,
@@ -170,7 +161,7 @@ impl Meter<'_> {
         let divider = || {
             let mut shares = Shares::new(amount.stored, [amount.size]);
             move |size: u64| Amount {
-                stored: shares.next(size),
+                stored: shares.take(size),
                 size,
             }
         };

@@ -3,19 +3,21 @@ mod amount;
 mod html;
 mod measure;
 mod report;
+mod sample;
 mod tally;
 mod waste;
 
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use obundle_core::internal::names::{Names, parse_pattern};
+use obundle_core::internal::os::is_same_file;
+use obundle_core::{Checks, Container, Event, FileEnd, Reader};
 use regex::bytes::Regex;
 
 use crate::message::quoted;
-use crate::names::{Names, parse_pattern};
+use crate::reading;
 use crate::status::Status;
-use crate::sys::file::is_same_file;
-use crate::walk::{self, Container, Depth, Event, FileEnd, Reader};
 use measure::Meter;
 use tally::Tally;
 
@@ -52,7 +54,7 @@ pub struct Args {
     #[arg(short, long)]
     wide: bool,
     #[command(flatten)]
-    inputs: walk::Inputs,
+    inputs: reading::Inputs,
     #[command(flatten)]
     report: crate::report::Options,
 }
@@ -78,10 +80,10 @@ impl Args {
     fn protect(&self, file: &FileEnd) -> Result<()> {
         if let Some(page) = &self.html
             && file.size_on_disk > 0
-            && (file.place.is_named || file.findings > 0)
+            && (file.is_named || file.findings > 0)
         {
             ensure!(
-                !is_same_file(&file.place.path, page),
+                !is_same_file(file.location.path(), page),
                 "--html would replace the input {}",
                 quoted(page)
             );
@@ -90,7 +92,7 @@ impl Args {
     }
 
     fn is_filtered(&self) -> bool {
-        self.inputs.selects_targets() || self.name.is_some()
+        self.inputs.options.filter.is_set() || self.name.is_some()
     }
 }
 
@@ -101,7 +103,7 @@ pub fn run(args: &Args) -> Result<Status> {
         names: &names,
     };
     let mut tally = Tally::new(args, &names);
-    let outcome = args.inputs.walk(Depth::Payloads)?.run(
+    let outcome = args.inputs.reading(Checks::Streams)?.run(
         |container: &Container, reader: &mut Reader, emit: &mut dyn FnMut(_)| {
             emit(meter.measure(container, reader))
         },
@@ -112,7 +114,7 @@ pub fn run(args: &Args) -> Result<Status> {
                     args.protect(&end)?;
                     tally.end_file(&end);
                 }
-                Event::Problem(_) => {}
+                _ => {}
             }
             Ok(())
         },

@@ -1,16 +1,44 @@
 use std::io::{self, Write};
 
+use obundle_core::internal::wording::{byte_size, grouped};
+use serde::Serialize;
+
 use super::advice::advice;
 use super::amount::Amount;
 use super::tally::Summary;
 use super::{Args, By};
+use crate::outcome::Outcome;
 use crate::printable::Printable;
 use crate::report::Align::{Left, Right};
-use crate::report::{Format, HEADING, Out, Sheet, Table, Value, shortened};
-use crate::walk::Outcome;
-use crate::wording::{byte_size, grouped};
+use crate::report::{Format, HEADING, Out, Sheet, Table, shortened};
 
 const BAR_WIDTH: usize = 12;
+
+#[derive(Default, Serialize)]
+struct SizeRow<'a> {
+    name: &'a str,
+    #[serde(flatten)]
+    amount: Amount,
+    count: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    demangled: Option<&'a str>,
+}
+
+#[derive(Default, Serialize)]
+struct DuplicateRow<'a> {
+    name: &'a str,
+    copies: u64,
+    #[serde(flatten)]
+    amount: Amount,
+}
+
+#[derive(Serialize)]
+struct WasteFields {
+    debug: Amount,
+    duplicates: Amount,
+    prelink: Amount,
+    compression_estimate: u64,
+}
 
 pub fn print_sheet(
     summary: &Summary,
@@ -18,53 +46,37 @@ pub fn print_sheet(
     format: Format,
     outcome: &Outcome,
 ) -> io::Result<()> {
-    let amount = |amount: Amount| {
-        vec![
-            ("stored_size", amount.stored.into()),
-            ("size", amount.size.into()),
-        ]
-    };
     let mut sheet = Sheet::new(format)?;
-    sheet.field("total", summary.total)?;
-    sheet.field("device", Value::Object(amount(summary.device)))?;
-    sheet.begin(
-        "rows",
-        ["name", "stored_size", "size", "count"]
-            .into_iter()
-            .chain(args.demangle.then_some("demangled")),
-    )?;
+    sheet.field("total", &summary.total)?;
+    sheet.field("device", &summary.device)?;
+    let blank = SizeRow {
+        demangled: args.demangle.then_some(""),
+        ..SizeRow::default()
+    };
+    sheet.begin("rows", &blank)?;
     for row in &summary.rows {
-        let count = Some(row.count).filter(|count| *count > 0);
-        let values = [
-            row.name.as_str().into(),
-            row.amount.stored.into(),
-            row.amount.size.into(),
-            count.into(),
-        ];
-        sheet.row(
-            values
-                .into_iter()
-                .chain(args.demangle.then(|| row.name.demangled().into())),
-        )?;
+        sheet.row(&SizeRow {
+            name: row.name.as_str(),
+            amount: row.amount,
+            count: Some(row.count).filter(|count| *count > 0),
+            demangled: args.demangle.then(|| row.name.demangled()),
+        })?;
     }
     if format == Format::Json {
-        sheet.begin("duplicates", ["name", "copies", "stored_size", "size"])?;
-        for (name, repeats) in &summary.repeats {
-            sheet.row([
-                name.as_str().into(),
-                repeats.copies.into(),
-                repeats.amount.stored.into(),
-                repeats.amount.size.into(),
-            ])?;
-        }
+        let duplicates = summary.repeats.iter().map(|(name, repeats)| DuplicateRow {
+            name: name.as_str(),
+            copies: repeats.copies,
+            amount: repeats.amount,
+        });
+        sheet.array("duplicates", duplicates)?;
     }
-    let waste = vec![
-        ("debug", Value::Object(amount(summary.debug))),
-        ("duplicates", Value::Object(amount(summary.repeated()))),
-        ("prelink", Value::Object(amount(summary.prelink))),
-        ("compression_estimate", summary.compressible.into()),
-    ];
-    sheet.field("waste", Value::Object(waste))?;
+    let waste = WasteFields {
+        debug: summary.debug,
+        duplicates: summary.repeated(),
+        prelink: summary.prelink,
+        compression_estimate: summary.compressible,
+    };
+    sheet.field("waste", &waste)?;
     sheet.finish(outcome)
 }
 

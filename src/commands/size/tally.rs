@@ -3,14 +3,15 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
+use obundle_core::FileEnd;
+use obundle_core::internal::demangle::template;
+use obundle_core::internal::names::{Name, Names};
+use obundle_core::internal::wording::grouped;
+
 use super::amount::Amount;
 use super::measure::Measured;
 use super::waste::{Repeats, Waste};
 use super::{Args, By};
-use crate::demangle::template;
-use crate::names::{Name, Names};
-use crate::walk::FileEnd;
-use crate::wording::grouped;
 
 pub const OVERHEAD: &str = "[container headers and padding]";
 
@@ -71,7 +72,7 @@ impl<'a> Tally<'a> {
         self.waste.add(&measured);
         self.covered += measured.covered;
         self.overhead += measured.overhead;
-        let file = self.names.intern(&measured.place.to_string());
+        let file = self.names.intern(&measured.file.to_string());
         let mut count = |name: &Name, amount| {
             let row = self.rows.entry(name.clone()).or_default();
             row.0 += amount;
@@ -112,7 +113,7 @@ impl<'a> Tally<'a> {
             .saturating_add(end.expansion);
         let is_in_wheel = end.expansion > 0;
         self.waste
-            .end_file(end.place.members.is_empty() || is_in_wheel);
+            .end_file(end.location.members().is_empty() || is_in_wheel);
     }
 
     pub fn summarize(&self, top: Option<usize>) -> Summary {

@@ -2,8 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::Extracted;
-use crate::walk::Kind;
+use obundle_core::{Kind, Location};
 
 /// Leaves room for the rest of a name within the 255 bytes that file systems allow.
 const MAX_PART_LEN: usize = 80;
@@ -16,25 +15,22 @@ pub struct FileNames {
 }
 
 impl FileNames {
-    pub fn next(&mut self, image: &Extracted) -> String {
-        let target = image
-            .target
-            .as_deref()
-            .unwrap_or(if image.kind == Kind::Host {
-                "host"
-            } else {
-                "unknown"
-            });
-        let mut file = portable(&image.location.place.file_name());
+    pub fn next(&mut self, location: &Location, target: Option<&str>, kind: Kind) -> String {
+        let target = target.unwrap_or(if kind == Kind::Host {
+            "host"
+        } else {
+            "unknown"
+        });
+        let mut file = portable(&location.file_name());
         if file.is_empty() || file.starts_with(['.', '-']) || is_windows_device(&file) {
             file.insert(0, '_');
         }
         let stem = format!(
             "{file}.{}.{}",
-            image.location.container.unwrap_or_default(),
+            location.container().unwrap_or_default(),
             portable(target)
         );
-        let extension = image.kind.extension();
+        let extension = kind.extension();
         let mut name = format!("{stem}.{extension}");
         let key = name.to_lowercase();
         while !self.taken.insert(name.to_lowercase()) {

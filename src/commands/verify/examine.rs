@@ -2,18 +2,20 @@
 
 use std::collections::HashMap;
 
-use anyhow::Result;
 use gpu_code_object::{CodeObject, Lookup};
+use obundle_core::internal::coverage::Candidates;
+use obundle_core::internal::hip_id;
+use obundle_core::{Cause, Container, ImageInfo, Kind, Layout, Location, Reader};
 use offload_bundle::{EntryId, binary, find_conflict};
+use serde::Serialize;
 use xxhash_rust::xxh3::xxh3_128;
 
 use self::Severity::{Error, Warning};
-use crate::coverage::Candidates;
-use crate::hip_id;
-use crate::walk::{Container, Image, Kind, Location, Packaging, Problem, Reader};
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Severity {
+    #[default]
     Error,
     Warning,
 }
@@ -27,7 +29,9 @@ impl Severity {
     }
 }
 
+#[derive(Default, Serialize)]
 pub struct Finding {
+    #[serde(flatten)]
     pub location: Location,
     pub severity: Severity,
     pub code: &'static str,
@@ -36,12 +40,12 @@ pub struct Finding {
 
 impl Finding {
     /// `None` if the file itself may be sound.
-    pub fn of_damage(problem: Problem) -> Option<Finding> {
+    pub fn of_damage(error: &obundle_core::Error) -> Option<Finding> {
         Some(Finding {
-            location: problem.location,
+            location: error.location().clone(),
             severity: Error,
-            code: problem.damage?,
-            message: problem.message,
+            code: error.cause().damage()?,
+            message: error.message(),
         })
     }
 }
@@ -71,14 +75,14 @@ struct Exam<'a> {
 impl Exam<'_> {
     fn add(
         &mut self,
-        image: Option<&Image>,
+        image: Option<&ImageInfo>,
         severity: Severity,
         code: &'static str,
         message: String,
     ) {
         let location = match image {
-            Some(image) => self.container.location(image),
-            None => (&self.container.site).into(),
+            Some(image) => self.container.location_of(image),
+            None => self.container.location().clone(),
         };
         self.findings.push(Finding {
             location,
@@ -90,14 +94,14 @@ impl Exam<'_> {
 
     fn table(&mut self) {
         let container = self.container;
-        if container.header.is_some_and(|header| header.version >= 3) {
+        if container.header().is_some_and(|header| header.version >= 3) {
             let message = "ROCm 6 and LLVM 19 cannot read a version 3 header; \
                            build with COMPRESSED_BUNDLE_FORMAT_VERSION=2";
             self.add(None, Warning, "header-too-new", message.into());
         }
         let size = binary::table_size(container.ids().map(EntryId::as_str));
         let limit = Lookup::MAX_PLAIN_TABLE;
-        if container.packaging == Packaging::Binary && container.header.is_none() && size > limit {
+        if container.layout() == Layout::Bundle && container.header().is_none() && size > limit {
             let message = format!(
                 "the table has {size} bytes, and HIP reads only {limit}; compress the bundle or split it"
             );
@@ -115,7 +119,7 @@ impl Exam<'_> {
     fn entries(&mut self) {
         let container = self.container;
         for index in Candidates::of(container).with_unusual_id() {
-            let image = &container.images[index];
+            let image = &container.infos()[index];
             if let Some(id) = image.id.as_ref().filter(|id| id.is_hip()) {
                 let usual = hip_id::usual_spelling(id);
                 let message =
@@ -135,7 +139,7 @@ impl Exam<'_> {
                 );
                 self.add(Some(image), Error, "lost-processor", message);
             }
-            if image.size == 0 && container.packaging == Packaging::Binary {
+            if image.size == 0 && container.layout() == Layout::Bundle {
                 let message = format!("the {} entry is empty", image.target_name());
                 self.add(Some(image), Warning, "empty-entry", message);
             }
@@ -145,17 +149,17 @@ impl Exam<'_> {
     fn payloads(&mut self, reader: &mut Reader) {
         let container = self.container;
         // NVIDIA's tools put several units for one architecture in one fatbin, so only IDs can repeat.
-        let repeats: Vec<(&Image, usize)> = (container.selected())
+        let repeats: Vec<(&ImageInfo, usize)> = (container.selected())
             .filter(|image| image.id.is_some())
             .filter_map(|image| Some((image, image.duplicate_of?)))
             .collect();
         let mut hashes = HashMap::new();
-        let is_wanted = |image: &Image| image.is_selected;
-        reader.read(container, is_wanted, |image, kind, payload| {
+        let is_wanted = |image: &ImageInfo| image.is_selected;
+        reader.read(container, is_wanted, |image, payload| {
             if !repeats.is_empty() {
                 hashes.insert(image.index, xxh3_128(payload));
             }
-            self.payload(image, kind, payload)
+            self.payload(image, payload)
         });
         for (image, first) in repeats {
             let both = hashes.get(&first).zip(hashes.get(&image.index));
@@ -170,8 +174,8 @@ impl Exam<'_> {
         }
     }
 
-    fn payload(&mut self, image: &Image, kind: Kind, payload: &[u8]) -> Result<()> {
-        let label = image.target_name();
+    fn payload(&mut self, image: &ImageInfo, payload: &[u8]) -> Result<(), Cause> {
+        let (label, kind) = (image.target_name(), image.kind);
         if kind.is_code_object() {
             let object = CodeObject::parse(payload)?;
             if image.is_mislabelled(&object) {
@@ -180,7 +184,7 @@ impl Exam<'_> {
             }
             return Ok(object.validate()?);
         }
-        let is_for_gpu = image.label.is_some() && self.container.packaging == Packaging::Binary;
+        let is_for_gpu = image.label.is_some() && self.container.layout() == Layout::Bundle;
         if matches!(kind, Kind::Other | Kind::Nested) && image.size > 0 && is_for_gpu {
             let message = format!("the {label} entry is no code object, bitcode or SPIR-V");
             self.add(Some(image), Warning, "unknown-payload", message);

@@ -3,13 +3,15 @@ mod examine;
 use std::io::{self, Write};
 
 use anyhow::Result;
+use obundle_core::internal::wording::{and_more, counted};
+use obundle_core::{Checks, Event};
 
 use self::examine::{Finding, Severity, examine};
+use crate::outcome::Outcome;
 use crate::printable::Printable;
-use crate::report::{self, BAD, DOUBTFUL, Format, GOOD, LOCATION, Out, Sheet, location_values};
+use crate::reading;
+use crate::report::{self, BAD, DOUBTFUL, Format, GOOD, Out, Sheet};
 use crate::status::Status;
-use crate::walk::{self, Depth, Event, Outcome};
-use crate::wording::{and_more, counted};
 
 /// Findings with one code beyond this many are only counted, unless `--long` is given.
 const MAX_PER_CODE: usize = 3;
@@ -30,24 +32,27 @@ pub struct Args {
     #[arg(short, long)]
     long: bool,
     #[command(flatten)]
-    inputs: walk::Inputs,
+    inputs: reading::Inputs,
     #[command(flatten)]
     report: report::Options,
 }
 
 pub fn run(args: &Args) -> Result<Status> {
     let (mut findings, mut images) = (Vec::new(), 0);
-    let outcome = args.inputs.walk(Depth::Everything)?.run(examine, |event| {
-        match event {
-            Event::Item((count, found)) => {
-                images += count;
-                findings.extend(found);
+    let outcome = args
+        .inputs
+        .reading(Checks::Everything)?
+        .run(examine, |event| {
+            match event {
+                Event::Item((count, found)) => {
+                    images += count;
+                    findings.extend(found);
+                }
+                Event::Error(error) => findings.extend(Finding::of_damage(&error)),
+                _ => {}
             }
-            Event::Problem(problem) => findings.extend(Finding::of_damage(problem)),
-            Event::FileEnd(_) => {}
-        }
-        Ok(())
-    })?;
+            Ok(())
+        })?;
 
     match args.report.format() {
         Some(format) => print_sheet(&findings, format, &outcome)?,
@@ -61,14 +66,8 @@ pub fn run(args: &Args) -> Result<Status> {
 
 fn print_sheet(findings: &[Finding], format: Format, outcome: &Outcome) -> io::Result<()> {
     let mut sheet = Sheet::new(format)?;
-    sheet.begin(
-        "findings",
-        LOCATION.into_iter().chain(["severity", "code", "message"]),
-    )?;
-    for finding in findings {
-        let values = [finding.severity.name(), finding.code, &finding.message].map(Into::into);
-        sheet.row(location_values(&finding.location).into_iter().chain(values))?;
-    }
+    sheet.begin("findings", &Finding::default())?;
+    findings.iter().try_for_each(|finding| sheet.row(finding))?;
     sheet.finish(outcome)
 }
 

@@ -104,7 +104,8 @@ fn what_comgr_cannot_find_or_the_loader_refuses_is_no() {
     dir.write("mislabelled", bundle(&[(GFX906, &code)]));
     dir.write("lost", bundle(&[("hip-amdgcn-amd-amdhsa--", &code)]));
     assert_eq!(verdict(&dir, "unusual", "gfx908"), "no");
-    assert_eq!(verdict(&dir, "packed", "gfx908"), "native");
+    // comgr 6.3 finds it, but not LLVM 22's unbundler, on which the newest comgr is built.
+    assert_eq!(verdict(&dir, "packed", "gfx908"), "no");
     dir.run("check mislabelled --gpu gfx906")
         .exits(1)
         .prints("holds code for gfx908");

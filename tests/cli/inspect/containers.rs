@@ -22,7 +22,7 @@ fn every_bundle_in_a_library_is_listed_with_its_number() {
     let kinds = images(&dir, "amd/mixed.so", "kind compression");
     assert_eq!(
         kinds,
-        ["amdgpu null", "amdgpu null", "null zstd", "null zstd"]
+        ["amdgpu null", "amdgpu null", "amdgpu zstd", "amdgpu zstd"]
     );
 }
 
@@ -32,7 +32,7 @@ fn each_amd_form_is_recognised_by_content() {
     let entry = "__CLANG_OFFLOAD_BUNDLE__hip-amdgcn-amd-amdhsa";
     for (name, expected) in [
         ("k908.co", vec!["null gfx908 amdgpu".to_owned()]),
-        ("m.hipfb", vec!["null gfx908 null".into()]),
+        ("m.hipfb", vec!["null gfx908 amdgpu".into()]),
         ("spv.hipfb", vec!["null amdgcnspirv spirv".into()]),
         ("text.s", vec!["null gfx908 other".into()]),
         ("w.obj", vec![".hip_fatbin gfx1100 amdgpu".into()]),

@@ -119,7 +119,8 @@ fn what_containers_expand_to_is_limited_together() {
             dir.write("in", packed.repeat(count));
             dir.command(command).env("OBUNDLE_MAX_SIZE", "64K").run()
         };
-        assert!(!with(10).stderr.contains("limit"));
+        let within = with(10);
+        assert!(matches!(within.status.code(), Some(0 | 1)) && !within.stderr.contains("limit"));
         with(11)
             .says("the file as a whole")
             .says("OBUNDLE_MAX_SIZE raises it");
@@ -158,18 +159,20 @@ fn a_container_that_fails_still_counts_for_what_it_expanded_to() {
     let dir = Dir::new();
     let mut failing = Ccob::new(3, ZLIB, &[7; 60_000]);
     *failing.stream.last_mut().unwrap() ^= 1;
-    let run = dir
-        .write("in", failing.bytes().repeat(90))
-        .command("list in --json");
-    let run = run.env("OBUNDLE_MAX_SIZE", "64K").run();
-    assert_eq!(
+    let errors = |count| {
+        let run = dir
+            .write("in", failing.bytes().repeat(count))
+            .command("list in --json");
+        let run = run.env("OBUNDLE_MAX_SIZE", "64K").run();
         rows(
             &run.exits(2).says("the file as a whole").json()["errors"],
-            "path"
+            "path",
         )
-        .len(),
-        2
-    );
+        .len()
+    };
+    assert_eq!(errors(9), 2);
+    // These declare too much between them, so none is expanded.
+    assert_eq!(errors(90), 1);
 }
 
 #[test]
@@ -200,7 +203,8 @@ fn kernels_count_towards_the_limit_of_their_file() {
         "check --max-shared 0 in",
     ] {
         let with = |limit| dir.command(command).env("OBUNDLE_MAX_ENTRIES", limit).run();
-        assert!(!with("15").stderr.contains("limit"));
+        let within = with("15");
+        assert!(matches!(within.status.code(), Some(0 | 1)) && !within.stderr.contains("limit"));
         with("14").exits(2).says("over the limit of 1,400 kernels");
     }
 }

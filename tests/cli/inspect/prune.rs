@@ -11,7 +11,7 @@ fn kernels(dir: &Dir, arguments: &str) -> Vec<String> {
 }
 
 #[test]
-fn a_linked_file_changes_only_inside_its_containers() {
+fn with_its_layout_kept_a_linked_file_changes_only_inside_its_containers() {
     let dir = with_fixtures();
     for (file, section, gpu, target) in [
         ("amd/two.so", ".hip_fatbin", "MI100", "gfx908"),
@@ -20,7 +20,7 @@ fn a_linked_file_changes_only_inside_its_containers() {
         ("nvidia/multi.so", ".nv_fatbin", "sm_86", "sm_80"),
     ] {
         let before = dir.read(file);
-        dir.run(&format!("prune {file} --keep {gpu} -o out"))
+        dir.run(&format!("prune {file} --keep {gpu} -o out --keep-layout"))
             .succeeds_quietly()
             .prints("length is unchanged");
         let (after, elf) = (dir.read("out"), goblin::elf::Elf::parse(&before).unwrap());
@@ -151,7 +151,6 @@ fn a_gpu_without_any_code_writes_nothing() {
 fn what_cannot_be_rewritten_safely_is_refused() {
     let dir = with_fixtures();
     let library = dir.read("amd/two.so");
-    dir.write("pkg.whl", zip(&[("two.so", &library)]));
     dir.write(
         "module.ko",
         [&library[..], b"~Module signature appended~\n"].concat(),
@@ -172,12 +171,10 @@ fn what_cannot_be_rewritten_safely_is_refused() {
     let two = aligned_bundle(&[(GFX908, &dir.read("amd/k908.co")), (GFX906, b"code")], 1);
     dir.write("stale", Ccob::new(2, ZSTD, &two).bytes());
     for (arguments, reason) in [
-        ("pkg.whl -o out", "wheel"),
         ("module.ko -o out", "signed"),
         ("signed.dll -o out", "signed"),
         ("amd/thin.a -o out", "thin archive"),
-        ("amd -o out", "directory"),
-        ("stale -o out", "damaged"),
+        ("stale -o out", "hash"),
         ("amd/two.so -o amd/../amd/two.so", "never changes"),
     ] {
         dir.run(&format!("prune --keep gfx908 {arguments}"))
@@ -192,7 +189,7 @@ fn what_cannot_be_rewritten_safely_is_refused() {
 fn the_dropped_code_leaves_holes() {
     use std::os::unix::fs::MetadataExt;
     let dir = with_fixtures();
-    dir.run("prune nvidia/multi.so --keep sm_80 -o out")
+    dir.run("prune nvidia/multi.so --keep sm_80 --keep-layout -o out")
         .succeeds();
     let blocks = |name| std::fs::metadata(dir.path(name)).unwrap().blocks();
     assert!(blocks("out") + 100 < blocks("nvidia/multi.so"));

@@ -220,7 +220,10 @@ impl<'data> Compressed<'data> {
         let mut decoder = self.decoder()?;
         // The declared size is only a claim, so the buffer grows with what the stream really holds.
         while let left @ 1.. = self.header.plain_size - plain.len() as u64 {
-            let (start, more) = (plain.len(), left.min(plain.len().max(16 << 20) as u64) as usize);
+            let (start, more) = (
+                plain.len(),
+                left.min(plain.len().max(16 << 20) as u64) as usize,
+            );
             (plain.try_reserve_exact(more)).map_err(|_| Error::out_of_memory())?;
             plain.resize(start + more, 0);
             decoder.fill(&mut plain[start..])?;

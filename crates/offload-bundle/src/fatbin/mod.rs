@@ -73,7 +73,9 @@ impl<'data> Fatbin<'data> {
                 false => Change::Remove,
             };
             let changes: Vec<_> = entry.images().iter().map(change).collect();
-            let kept = changes.iter().filter(|change| matches!(change, Change::Keep));
+            let kept = changes
+                .iter()
+                .filter(|change| matches!(change, Change::Keep));
             match kept.count() {
                 all if all == changes.len() => body.push(entry.stored()),
                 0 => {}

@@ -1,0 +1,114 @@
+//! A kernel's figures in a form that outlives its code object, and is small enough to keep a
+//! million of.
+
+use gpu_code_object::{Kernel, Launch};
+use serde::ser::{Serialize, SerializeStruct, Serializer};
+
+/// In the order of the JSON keys.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Field {
+    CodeSize,
+    Registers,
+    Sgprs,
+    Agprs,
+    VgprSpills,
+    SgprSpills,
+    SpillInstructions,
+    Scratch,
+    Shared,
+    ArgsSize,
+    MaxThreads,
+    WaveSize,
+    Occupancy,
+}
+
+impl Field {
+    /// Each field with its key, in the same order.
+    const KEYS: [(Field, &'static str); 13] = [
+        (Field::CodeSize, "code_size"),
+        (Field::Registers, "registers"),
+        (Field::Sgprs, "sgprs"),
+        (Field::Agprs, "agprs"),
+        (Field::VgprSpills, "vgpr_spills"),
+        (Field::SgprSpills, "sgpr_spills"),
+        (Field::SpillInstructions, "spill_instructions"),
+        (Field::Scratch, "scratch"),
+        (Field::Shared, "shared"),
+        (Field::ArgsSize, "args_size"),
+        (Field::MaxThreads, "max_threads"),
+        (Field::WaveSize, "wave_size"),
+        (Field::Occupancy, "occupancy"),
+    ];
+    pub const SPILLS: [Field; 3] = [
+        Field::VgprSpills,
+        Field::SgprSpills,
+        Field::SpillInstructions,
+    ];
+
+    pub fn all() -> impl Iterator<Item = Field> {
+        Field::KEYS.into_iter().map(|(field, _)| field)
+    }
+
+    pub fn key(self) -> &'static str {
+        Field::KEYS[self as usize].1
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Figures {
+    values: [u32; Field::KEYS.len()],
+    /// One bit per field.
+    known: u16,
+    pub spills: Option<bool>,
+    pub scratch_is_lower_bound: bool,
+}
+
+impl Figures {
+    pub fn of(kernel: &Kernel<'_>, launch: Launch) -> Figures {
+        let values = [
+            kernel.code_size().and_then(|size| size.try_into().ok()),
+            kernel.registers,
+            kernel.sgprs,
+            kernel.agprs,
+            kernel.vgpr_spills,
+            kernel.sgpr_spills,
+            kernel.spill_instructions,
+            kernel.scratch,
+            kernel.shared,
+            kernel.args_size,
+            kernel.max_threads,
+            kernel.wave_size,
+            kernel.occupancy(launch).map(|occupancy| occupancy.waves),
+        ];
+        Figures {
+            values: values.map(Option::unwrap_or_default),
+            known: values
+                .iter()
+                .rev()
+                .fold(0, |bits, value| bits << 1 | u16::from(value.is_some())),
+            spills: kernel.spills(),
+            scratch_is_lower_bound: kernel.scratch_is_lower_bound,
+        }
+    }
+
+    pub fn get(&self, field: Field) -> Option<u32> {
+        (self.known >> field as u16 & 1 == 1).then_some(self.values[field as usize])
+    }
+
+    /// All kinds of spill together, if it is known whether there are any.
+    pub fn spill_count(&self) -> Option<u32> {
+        let counts = Field::SPILLS
+            .into_iter()
+            .filter_map(|field| self.get(field));
+        self.spills.map(|_| counts.fold(0, u32::saturating_add))
+    }
+}
+
+impl Serialize for Figures {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut fields = serializer.serialize_struct("Figures", Field::KEYS.len() + 1)?;
+        Field::all().try_for_each(|field| fields.serialize_field(field.key(), &self.get(field)))?;
+        fields.serialize_field("scratch_is_lower_bound", &self.scratch_is_lower_bound)?;
+        fields.end()
+    }
+}

@@ -1,0 +1,154 @@
+//! clang's binary and text bundles.
+
+use std::io::Cursor;
+use std::num::NonZeroU32;
+use std::ops::Range;
+
+use offload_bundle::compressed::{self, Options};
+use offload_bundle::text::Leader;
+use offload_bundle::{Format, Limits, Method, binary, text};
+
+use super::interface::*;
+use crate::error::Cause;
+use crate::image_info::{ImageInfo, Kind};
+use crate::source::{Bytes, Rope, Spool};
+
+/// LLVM's tools expect each bundle of a section, and HIP each payload, at a multiple of this.
+pub const ALIGNMENT: u64 = 4096;
+
+pub struct Binary;
+
+impl ContainerFormat for Binary {
+    fn recognises(&self, data: &[u8]) -> bool {
+        Format::detect(data) == Some(Format::Binary)
+    }
+
+    fn measure(&self, rest: &[u8], limits: &Limits) -> Result<Size, Cause> {
+        Ok(Size::plain(binary::parse(rest, limits)?.size()))
+    }
+
+    fn alignment(&self) -> u64 {
+        ALIGNMENT
+    }
+
+    fn open(&self, bytes: &Bytes, context: &Opening<'_>) -> Result<Table, Cause> {
+        let bundle = binary::parse(bytes, &context.budget.container_limits())?;
+        Ok(table(bytes, bundle.into_entries(), None))
+    }
+}
+
+pub struct Text;
+
+impl ContainerFormat for Text {
+    fn open(&self, bytes: &Bytes, context: &Opening<'_>) -> Result<Table, Cause> {
+        let Some(Format::Text(leader)) = Format::detect(bytes) else {
+            return Err(Cause::Damaged("not a text bundle".into()));
+        };
+        let bundle = text::parse(bytes, leader, &context.budget.container_limits())?;
+        Ok(table(bytes, bundle.into_entries(), Some(leader)))
+    }
+}
+
+pub fn table(bytes: &Bytes, entries: Vec<offload_bundle::Entry>, leader: Option<Leader>) -> Table {
+    let ranges = entries.iter().map(offload_bundle::Entry::range).collect();
+    Table {
+        layout: leader.map_or(Layout::Bundle, |_| Layout::TextBundle),
+        header: None,
+        entries: entries.into_iter().map(describe).collect(),
+        payloads: Box::new(Plain {
+            bytes: bytes.clone(),
+            ranges,
+            leader,
+        }),
+    }
+}
+
+pub fn describe(entry: offload_bundle::Entry) -> Entry {
+    let is_host = entry.id.is_host();
+    let mut info = ImageInfo::labelled(if is_host { "" } else { entry.id.target_id() }, entry.size);
+    if is_host {
+        info.kind = Kind::Host;
+    }
+    let architecture = (!is_host).then(|| entry.id.triple()[0].to_owned());
+    info.id = Some(entry.id);
+    Entry { info, architecture }
+}
+
+pub struct Plain {
+    pub bytes: Bytes,
+    pub ranges: Vec<Range<usize>>,
+    pub leader: Option<Leader>,
+}
+
+impl Plain {
+    fn edit(&self, images: &[ImageInfo], changes: &[Change<Bytes>]) -> Result<Rope, Cause> {
+        let (mut entries, mut inputs) = (Vec::new(), vec![&self.bytes]);
+        for ((image, change), range) in images.iter().zip(changes).zip(&self.ranges) {
+            let id = image.id.as_ref().map_or("", |id| id.as_str());
+            match change {
+                Change::Keep => entries.push((id, &self.bytes[range.clone()])),
+                Change::Remove => {}
+                Change::Replace(new) => {
+                    entries.push((id, new));
+                    inputs.push(new);
+                }
+            }
+        }
+        let plan = match self.leader {
+            Some(leader) => text::write(&entries, leader)?,
+            None => binary::write(&entries, self.alignment()),
+        };
+        Ok(Rope::from_plan(&plan, inputs))
+    }
+
+    /// The alignment that the payloads have now.
+    fn alignment(&self) -> NonZeroU32 {
+        let bits = (self.ranges.iter()).fold(ALIGNMENT, |bits, range| bits | range.start as u64);
+        NonZeroU32::new(1 << bits.trailing_zeros()).unwrap_or(NonZeroU32::MIN)
+    }
+}
+
+impl Payloads for Plain {
+    fn get(&self, index: usize) -> Result<Bytes, Cause> {
+        Ok(self.bytes.slice(self.ranges[index].clone()))
+    }
+
+    fn rebuild(
+        &self,
+        images: &[ImageInfo],
+        changes: &[Change<Bytes>],
+        compression: Option<Compression>,
+    ) -> Result<Option<Rope>, Cause> {
+        let is_edited = !changes.iter().all(Change::is_keep);
+        let plain = match is_edited {
+            true => self.edit(images, changes)?,
+            false => self.bytes.clone().into(),
+        };
+        if let Some(compression) = compression {
+            let compressed = compress(&plain, compression, None)?;
+            if compressed.len() < plain.len() {
+                return Ok(Some(compressed));
+            }
+        }
+        Ok(is_edited.then_some(plain))
+    }
+}
+
+/// Without a `version`, the header is the oldest that can hold the sizes.
+pub fn compress(
+    plain: &Rope,
+    compression: Compression,
+    version: Option<u16>,
+) -> Result<Rope, Cause> {
+    if compression.method != Method::Zstd {
+        return Err(Cause::unsupported(
+            "a bundle can be compressed with zstd only",
+        ));
+    }
+    let mut options = Options::default();
+    (options.level, options.version) = (compression.level, version);
+    (options.threads, options.splits_stream) = (rayon::current_num_threads(), true);
+    let mut stream = Cursor::new(Vec::new());
+    compressed::compress(plain.reader(), plain.len(), &options, &mut stream)?;
+    Ok(Spool::keep(stream.into_inner())?.into())
+}

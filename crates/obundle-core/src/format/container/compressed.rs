@@ -1,0 +1,255 @@
+//! Compressed bundles.
+//!
+//! One that fits in memory is expanded once, and is then read as a plain one is. A larger one is
+//! decoded twice, to describe its images and to read them, and never held whole.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use offload_bundle::compressed::{self, Header};
+use offload_bundle::{Format, Limits, Method, binary};
+
+use super::interface::*;
+use super::{bare, bundle};
+use crate::error::Cause;
+use crate::image_info::ImageInfo;
+use crate::limits::Resource;
+use crate::shares::Shares;
+use crate::source::{Bytes, Rope, Stream};
+
+/// Each level of nesting holds its container in memory, so the inner ones get less.
+const MAX_NESTED_IN_MEMORY: u64 = 16 << 20;
+/// For an edited bundle that the usual level makes longer than it was.
+const HIGH_LEVEL: i32 = 19;
+
+pub struct Compressed;
+
+impl ContainerFormat for Compressed {
+    fn recognises(&self, data: &[u8]) -> bool {
+        Format::detect(data) == Some(Format::Compressed)
+    }
+
+    fn measure(&self, rest: &[u8], limits: &Limits) -> Result<Size, Cause> {
+        let bundle = compressed::Compressed::parse(rest, limits)?;
+        let plain = bundle.header().plain_size;
+        Ok(Size {
+            stored: bundle.header().total_size,
+            plain,
+            memory: match plain <= MAX_IN_MEMORY {
+                true => plain,
+                false => bundle.window_size() + MAX_IN_MEMORY.min(plain / 8),
+            },
+            is_stream: true,
+        })
+    }
+
+    fn alignment(&self) -> u64 {
+        bundle::ALIGNMENT
+    }
+
+    fn open(&self, bytes: &Bytes, context: &Opening<'_>) -> Result<Table, Cause> {
+        let limits = context.budget.container_limits();
+        let bundle = compressed::Compressed::parse(bytes, &limits)?;
+        let header = *bundle.header();
+        let mut table = open_contents(bytes, &bundle, context)?;
+        let sizes = table.entries.iter().map(|entry| entry.info.size);
+        let mut shares = Shares::new(header.stream_size(), sizes);
+        for Entry { info, .. } in &mut table.entries {
+            (info.stored_size, info.compression) = (shares.take(info.size), Some(header.method));
+        }
+        table.header = Some(header);
+        table.payloads = Box::new(Recompressing {
+            header,
+            contents: table.payloads,
+            stored: bytes.clone(),
+            limits,
+        });
+        Ok(table)
+    }
+}
+
+fn open_contents(
+    bytes: &Bytes,
+    bundle: &compressed::Compressed<'_>,
+    context: &Opening<'_>,
+) -> Result<Table, Cause> {
+    let (limits, size) = (
+        context.budget.container_limits(),
+        bundle.header().plain_size,
+    );
+    let stream = || Stream::open(bytes, &limits, context.check_hash);
+    let fits = size
+        <= if context.is_nested {
+            MAX_NESTED_IN_MEMORY
+        } else {
+            MAX_IN_MEMORY
+        };
+    let table = bundle.table(&limits)?;
+    if table.is_none() {
+        context.budget.add(Resource::Spooled, size)?;
+    }
+    let plain = match table {
+        Some(table) if !fits => {
+            let ranges = table
+                .entries()
+                .iter()
+                .map(offload_bundle::Entry::range)
+                .collect();
+            return Ok(Table {
+                layout: Layout::Bundle,
+                header: None,
+                entries: table
+                    .into_entries()
+                    .into_iter()
+                    .map(bundle::describe)
+                    .collect(),
+                payloads: Box::new(Streamed {
+                    bytes: bytes.clone(),
+                    ranges,
+                    limits,
+                    check_hash: context.check_hash,
+                    is_checked: false.into(),
+                    expanded: OnceLock::new(),
+                }),
+            });
+        }
+        Some(_) => {
+            let plain = stream()?.expand_in_memory()?;
+            let entries = binary::parse(&plain, &limits)?.into_entries();
+            return Ok(bundle::table(&plain, entries, None));
+        }
+        None => stream()?.expand()?,
+    };
+    match Format::detect(&plain) {
+        Some(Format::Text(_)) => bundle::Text.open(&plain, context),
+        _ => Ok(bare::single("", &plain)),
+    }
+}
+
+/// The contents, which are compressed again when they change.
+struct Recompressing {
+    header: Header,
+    contents: Box<dyn Payloads>,
+    stored: Bytes,
+    limits: Limits,
+}
+
+impl Payloads for Recompressing {
+    fn get(&self, index: usize) -> Result<Bytes, Cause> {
+        self.contents.get(index)
+    }
+
+    fn read(&self, requests: &[Request], visit: &mut Visit<'_>) -> Result<(), Cause> {
+        self.contents.read(requests, visit)
+    }
+
+    fn rebuild(
+        &self,
+        images: &[ImageInfo],
+        changes: &[Change<Bytes>],
+        compression: Option<Compression>,
+    ) -> Result<Option<Rope>, Cause> {
+        let old_len = self.header.total_size;
+        // The header's version decides which runtimes load the bundle. None loads only version 1.
+        let version = compression.is_none().then_some(self.header.version.max(2));
+        match (self.contents.rebuild(images, changes, None)?, compression) {
+            (None, None) => Ok(None),
+            (None, Some(compression)) => {
+                let plain = Stream::open(&self.stored, &self.limits, false)?.expand()?;
+                let new = bundle::compress(&plain.into(), compression, None)?;
+                let is_too_new = compression.converts_newer && self.header.version > 2;
+                Ok((new.len() < old_len || is_too_new).then_some(new))
+            }
+            (Some(plain), compression) => {
+                let mut compression = compression.unwrap_or(Compression::new(Method::Zstd));
+                let new = bundle::compress(&plain, compression, version)?;
+                if new.len() <= old_len || compression.level >= HIGH_LEVEL {
+                    return Ok(Some(new));
+                }
+                compression.level = HIGH_LEVEL;
+                bundle::compress(&plain, compression, version).map(Some)
+            }
+        }
+    }
+}
+
+struct Streamed {
+    bytes: Bytes,
+    ranges: Vec<Range<usize>>,
+    limits: Limits,
+    check_hash: bool,
+    /// The first pass goes to the stream's end and checks it. Later ones stop when they can.
+    is_checked: AtomicBool,
+    /// In a temporary file, for those who want the images in any order.
+    expanded: OnceLock<Bytes>,
+}
+
+impl Streamed {
+    fn expanded(&self) -> Result<bundle::Plain, Cause> {
+        let bytes = match self.expanded.get() {
+            Some(bytes) => bytes,
+            None => {
+                let bytes = Stream::open(&self.bytes, &self.limits, false)?.expand()?;
+                self.expanded.get_or_init(|| bytes)
+            }
+        };
+        Ok(bundle::Plain {
+            bytes: bytes.clone(),
+            ranges: self.ranges.clone(),
+            leader: None,
+        })
+    }
+}
+
+impl Payloads for Streamed {
+    fn get(&self, index: usize) -> Result<Bytes, Cause> {
+        self.expanded()?.get(index)
+    }
+
+    fn read(&self, requests: &[Request], visit: &mut Visit<'_>) -> Result<(), Cause> {
+        let is_first = !self.is_checked.swap(true, Ordering::Relaxed);
+        let mut stream = Stream::open(&self.bytes, &self.limits, is_first && self.check_hash)?;
+        let place = |request: &Request| {
+            let range = &self.ranges[request.index];
+            (range.start as u64, range.len() as u64)
+        };
+        let mut requests = requests.to_vec();
+        requests.sort_by_key(place);
+        let mut buffer = Vec::new();
+        // Two entries may share one payload.
+        for sharing in requests.chunk_by(|a, b| place(a) == place(b)) {
+            let (offset, size) = place(&sharing[0]);
+            let size = size.min(
+                sharing
+                    .iter()
+                    .map(|request| request.max_len)
+                    .fold(0, u64::max),
+            );
+            let payload = match size > MAX_IN_MEMORY {
+                true => stream.load(offset, size)?,
+                false => stream.read_into(offset, size, buffer)?,
+            };
+            sharing
+                .iter()
+                .for_each(|request| visit(request.index, Ok(&payload)));
+            buffer = payload.into_buffer();
+        }
+        if is_first {
+            stream.finish()?;
+        }
+        Ok(())
+    }
+
+    fn rebuild(
+        &self,
+        images: &[ImageInfo],
+        changes: &[Change<Bytes>],
+        compression: Option<Compression>,
+    ) -> Result<Option<Rope>, Cause> {
+        match changes.iter().all(Change::is_keep) {
+            true => Ok(None),
+            false => self.expanded()?.rebuild(images, changes, compression),
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! The files under a directory.
+
+use std::collections::{HashSet, VecDeque};
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use crate::os::{Identity, identity};
+
+/// Each file with its length, or what could not be read.
+///
+/// It goes depth first in name order. Links come last, so that a file is met by its own name, and
+/// nothing in `seen` is entered again, so that they cannot form a loop.
+pub fn files(
+    root: &Path,
+    skipped: Option<&Path>,
+    seen: &mut HashSet<Identity>,
+) -> Vec<(PathBuf, io::Result<u64>)> {
+    let skipped = skipped.and_then(|path| identity(path, &fs::metadata(path).ok()?).ok());
+    let (mut stack, mut links, mut files) = (vec![root.to_owned()], VecDeque::new(), Vec::new());
+    while let Some(path) = stack.pop().or_else(|| links.pop_front()) {
+        let mut len_if_new_file = || -> io::Result<Option<u64>> {
+            let metadata = fs::metadata(&path)?;
+            let identity = identity(&path, &metadata)?;
+            if path != root && Some(&identity) == skipped.as_ref() || !seen.insert(identity) {
+                return Ok(None);
+            }
+            if metadata.is_dir() {
+                let (linked, real): (Vec<_>, Vec<_>) =
+                    (children(&path)?.into_iter()).partition(|(_, kind)| kind.is_symlink());
+                links.extend(linked.into_iter().map(|(path, _)| path));
+                stack.extend(real.into_iter().rev().map(|(path, _)| path));
+            }
+            Ok(metadata.is_file().then_some(metadata.len()))
+        };
+        match len_if_new_file().transpose() {
+            Some(Err(error)) if error.kind() == io::ErrorKind::NotFound && path.is_symlink() => {}
+            Some(len) => files.push((path, len)),
+            None => {}
+        }
+    }
+    files
+}
+
+/// The entries of one directory, in name order.
+pub fn children(directory: &Path) -> io::Result<Vec<(PathBuf, fs::FileType)>> {
+    let describe = |entry: io::Result<fs::DirEntry>| {
+        let entry = entry?;
+        Ok((entry.path(), entry.file_type()?))
+    };
+    let mut children = (fs::read_dir(directory)?.map(describe)).collect::<io::Result<Vec<_>>>()?;
+    children.sort_by(|a, b| a.0.as_os_str().cmp(b.0.as_os_str()));
+    Ok(children)
+}

@@ -1,0 +1,126 @@
+//! Reads the GPU code inside libraries, objects, archives and wheels as one tree, and rebuilds them.
+//!
+//! ```no_run
+//! for image in obundle_core::open("libtorch_hip.so")?.images() {
+//!     let image = image?;
+//!     for kernel in image.kernels()? {
+//!         println!("{} {} {:?}", image.target_name(), kernel.name, kernel.registers);
+//!     }
+//! }
+//! # Ok::<(), obundle_core::Error>(())
+//! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | Go through all images | [`File::images`] |
+//! | Do that on all cores, within a memory budget | [`Walk`] |
+//! | Move up and down the tree | [`Node`] |
+//! | Make a file smaller, or exchange an image | [`shrink`], [`prune`], [`replace`] |
+//! | Make other changes | [`Edits`], [`File::rebuild`] |
+//!
+//! The crate prints nothing, reads no variables of its own, and installs no signal handler and no
+//! allocator. Large files are mapped, so on Unix the process gets SIGBUS if another one cuts a file
+//! while it is read. Any other change to an input is an [`Error`].
+
+#![deny(missing_docs)]
+
+#[allow(missing_docs, reason = "internal")]
+mod coverage;
+mod demangle;
+mod edit;
+mod error;
+#[allow(missing_docs, reason = "internal")]
+mod figures;
+mod format;
+mod hip_id;
+mod image_info;
+mod limits;
+mod location;
+mod names;
+mod options;
+mod os;
+mod output;
+mod record;
+mod response_file;
+mod rewrite;
+#[allow(missing_docs, reason = "internal")]
+mod rows;
+mod select;
+mod shares;
+mod source;
+mod tree;
+mod walk;
+mod wording;
+
+use std::path::Path;
+
+pub use edit::{Edit, Edits, Monitor, Rebuilt, Untouched};
+pub use error::{Cause, Error, Result};
+pub use format::container::{Compression, Layout};
+pub use format::file::Absence;
+pub use image_info::{ImageInfo, Kind};
+pub use limits::{Limit, Limits, OverLimit};
+pub use location::{FileName, Location};
+pub use options::{Checks, Options};
+pub use rewrite::{
+    Destination, FileReport, Keep, LeftAlone, Report, Selector, Settings, prune, replace, shrink,
+};
+pub use select::Selection;
+pub use source::{Bytes, Rope};
+pub use tree::{Container, File, Image, Images, Node, Section};
+pub use walk::{Event, FileEnd, Inspect, Reader, Walk};
+pub use {gpu_code_object, offload_bundle};
+
+/// Opens a file or a directory with the default [`Options`]. `-` is standard input.
+pub fn open(path: impl AsRef<Path>) -> Result<File> {
+    Options::default().open(path)
+}
+
+/// What the `obundle` program shares with this crate. Any release may change it.
+#[doc(hidden)]
+pub mod internal {
+    pub mod coverage {
+        pub use crate::coverage::*;
+    }
+    pub mod demangle {
+        pub use crate::demangle::*;
+    }
+    pub mod figures {
+        pub use crate::figures::*;
+    }
+    pub mod hip_id {
+        pub use crate::hip_id::*;
+    }
+    pub mod input {
+        pub use crate::format::container::fatbin::new_image;
+        pub use crate::format::file::skip_zeros;
+        pub use crate::limits::{Budget, Resource};
+        pub use crate::source::{CHUNK_LEN, Spool, Stream, open_member, with_suspect_file};
+    }
+    pub mod names {
+        pub use crate::names::*;
+    }
+    pub mod os {
+        pub use crate::error::without_code;
+        pub use crate::os::{cores, is_same_file, path_from_bytes};
+    }
+    pub mod output {
+        pub use crate::output::{Batch, Mode, Output, remove_temporaries};
+    }
+    pub mod response_file {
+        pub use crate::response_file::*;
+    }
+    pub mod rows {
+        pub use crate::rows::*;
+    }
+    pub mod shares {
+        pub use crate::shares::Shares;
+    }
+    pub mod wording {
+        pub use crate::wording::*;
+    }
+}
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -1,0 +1,233 @@
+//! Where a node is: in which file, member, section, container and image.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::ser::{Serialize, SerializeStruct, Serializer};
+
+/// One level of the way from a file on disk down to a node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Step {
+    /// By position, since an archive can hold one name twice.
+    Member(usize),
+    Container(usize),
+    Image(usize),
+}
+
+/// Equal for one node in any walk. A node sorts just before those below it.
+pub(crate) type Key = (Arc<Path>, Vec<Step>);
+
+#[derive(Debug)]
+struct FileLocation {
+    path: Arc<Path>,
+    members: Vec<String>,
+    steps: Vec<Step>,
+}
+
+/// Names a node of the tree. Unlike the node, it keeps no file open and no bytes alive.
+///
+/// It prints as `lib.whl(pkg/lib.a)(unit.o) [.hip_fatbin, container 3, image 1]`, and serializes
+/// as `path`, `members`, `section`, `container` and `image`.
+#[derive(Clone, Debug)]
+pub struct Location {
+    file: Arc<FileLocation>,
+    section: Option<Arc<str>>,
+    container: Option<usize>,
+    image: Option<usize>,
+}
+
+impl Location {
+    /// The location of a file on disk.
+    pub fn of_path(path: &Path) -> Location {
+        Location::of_file(FileLocation {
+            path: path.into(),
+            members: Vec::new(),
+            steps: Vec::new(),
+        })
+    }
+
+    fn of_file(file: impl Into<Arc<FileLocation>>) -> Location {
+        Location {
+            file: file.into(),
+            section: None,
+            container: None,
+            image: None,
+        }
+    }
+
+    /// The file on disk.
+    pub fn path(&self) -> &Path {
+        &self.file.path
+    }
+
+    /// Names within archives and wheels, outermost first. An image that holds containers counts as
+    /// a member, named like `image 0.1`.
+    pub fn members(&self) -> &[String] {
+        &self.file.members
+    }
+
+    /// The host file's section.
+    pub fn section(&self) -> Option<&str> {
+        self.section.as_deref()
+    }
+
+    /// The container's number in its file or member. It counts on through members that share a name.
+    pub fn container(&self) -> Option<usize> {
+        self.container
+    }
+
+    /// The image's number in its container.
+    pub fn image(&self) -> Option<usize> {
+        self.image
+    }
+
+    /// The innermost file or member that this lies in.
+    pub fn file(&self) -> Location {
+        Location::of_file(self.file.clone())
+    }
+
+    /// Whether both lie in one file or member, as met by one walk.
+    pub fn is_in_same_file(&self, other: &Location) -> bool {
+        Arc::ptr_eq(&self.file, &other.file)
+    }
+
+    /// Whether `other` is this node or lies below it.
+    pub fn contains(&self, other: &Location) -> bool {
+        self.path() == other.path() && other.steps().starts_with(&self.steps())
+    }
+
+    /// The last component of the innermost name.
+    pub fn file_name(&self) -> String {
+        match self.members().last() {
+            Some(member) => member.rsplit(['/', '\\']).next().unwrap_or_default().into(),
+            None => (self
+                .path()
+                .file_name()
+                .unwrap_or_default()
+                .to_string_lossy())
+            .into_owned(),
+        }
+    }
+
+    /// All but the path: `(unit.o) [.hip_fatbin, container 3]`, or the empty string.
+    pub fn within_path(&self) -> String {
+        let members: String = self
+            .members()
+            .iter()
+            .map(|name| format!("({name})"))
+            .collect();
+        let parts = [
+            self.section().map(str::to_owned),
+            self.container.map(|number| format!("container {number}")),
+            self.image.map(|number| format!("image {number}")),
+        ];
+        match Vec::from_iter(parts.into_iter().flatten()).join(", ") {
+            parts if parts.is_empty() => members,
+            parts => format!("{members} [{parts}]"),
+        }
+    }
+
+    /// The location of an image of this container.
+    pub fn with_image(&self, index: usize) -> Location {
+        Location {
+            image: Some(index),
+            ..self.clone()
+        }
+    }
+
+    pub(crate) fn with_section(&self, name: Arc<str>) -> Location {
+        Location {
+            section: Some(name),
+            ..self.clone()
+        }
+    }
+
+    pub(crate) fn with_container(&self, number: usize) -> Location {
+        Location {
+            container: Some(number),
+            ..self.clone()
+        }
+    }
+
+    pub(crate) fn member(&self, position: usize, name: String) -> Location {
+        let mut steps = self.steps();
+        steps.push(Step::Member(position));
+        Location::of_file(FileLocation {
+            path: self.file.path.clone(),
+            members: self.members().iter().cloned().chain([name]).collect(),
+            steps,
+        })
+    }
+
+    /// The location of this image's contents, seen as a file.
+    pub(crate) fn nested(&self) -> Location {
+        let [container, image] = [self.container, self.image].map(Option::unwrap_or_default);
+        self.member(0, format!("image {container}.{image}"))
+    }
+
+    pub(crate) fn steps(&self) -> Vec<Step> {
+        let own = [
+            self.container.map(Step::Container),
+            self.image.map(Step::Image),
+        ];
+        (self
+            .file
+            .steps
+            .iter()
+            .copied()
+            .chain(own.into_iter().flatten()))
+        .collect()
+    }
+
+    pub(crate) fn key(&self) -> Key {
+        (self.file.path.clone(), self.steps())
+    }
+
+    /// Equal for the locations in one file or member, for as long as one of them exists.
+    pub(crate) fn file_identity(&self) -> usize {
+        Arc::as_ptr(&self.file).addr()
+    }
+
+    /// Whether both lie in one file on disk, as met by one walk.
+    pub(crate) fn has_same_root(&self, other: &Location) -> bool {
+        Arc::ptr_eq(&self.file.path, &other.file.path)
+    }
+}
+
+impl Default for Location {
+    fn default() -> Self {
+        Location::of_path(Path::new(""))
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", self.path().display(), self.within_path())
+    }
+}
+
+impl Serialize for Location {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut fields = serializer.serialize_struct("Location", 5)?;
+        fields.serialize_field("path", &self.path().to_string_lossy())?;
+        fields.serialize_field("members", self.members())?;
+        fields.serialize_field("section", &self.section())?;
+        fields.serialize_field("container", &self.container)?;
+        fields.serialize_field("image", &self.image)?;
+        fields.end()
+    }
+}
+
+/// A location that serializes as `path` and `members` alone.
+#[derive(Clone, Debug, Default)]
+pub struct FileName(pub Location);
+
+impl Serialize for FileName {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut fields = serializer.serialize_struct("FileName", 2)?;
+        fields.serialize_field("path", &self.0.path().to_string_lossy())?;
+        fields.serialize_field("members", self.0.members())?;
+        fields.end()
+    }
+}

@@ -1,0 +1,44 @@
+//! How files are read.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::limits::Limits;
+use crate::os;
+use crate::select::Selection;
+
+/// Which checksums are checked.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Checks {
+    /// Those of the streams that have to be decompressed anyway.
+    #[default]
+    Streams,
+    /// The MD5 of each compressed bundle too, which takes longer than decompressing it.
+    Hashes,
+    /// Those of a wheel's other files too.
+    Everything,
+}
+
+/// How files are read. [`open`](Options::open) and [`Walk`](crate::Walk) take it.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// What a file may declare.
+    pub limits: Limits,
+    /// Which checksums are checked.
+    pub checks: Checks,
+    /// Which images are of interest.
+    pub selection: Arc<Selection>,
+    /// The most threads to use. The default is one per core.
+    pub jobs: Option<NonZeroUsize>,
+    /// A directory that is not entered when met inside another, such as one that is written to.
+    pub skipped_directory: Option<PathBuf>,
+}
+
+impl Options {
+    pub(crate) fn threads(&self) -> usize {
+        self.jobs.map_or_else(os::cores, NonZeroUsize::get)
+    }
+}

@@ -1,0 +1,66 @@
+//! The `RECORD` of a Python package, which lists each of its files with a hash and a size.
+
+use std::io::{self, BufReader};
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use sha2::{Digest, Sha256};
+
+use crate::source::{CHUNK_LEN, Rope};
+
+/// The last two fields of a file's line.
+#[derive(Clone)]
+pub struct Fingerprint(String);
+
+impl Fingerprint {
+    pub fn of(contents: &Rope) -> io::Result<Fingerprint> {
+        let mut hasher = Sha256::new();
+        let size = io::copy(
+            &mut BufReader::with_capacity(CHUNK_LEN, contents.reader()),
+            &mut hasher,
+        )?;
+        let hash = URL_SAFE_NO_PAD.encode(hasher.finalize());
+        Ok(Fingerprint(format!("sha256={hash},{size}")))
+    }
+}
+
+/// If `name` is that of a `RECORD`, the part of it that the paths inside are relative to.
+pub fn root_of(name: &[u8]) -> Option<&[u8]> {
+    let directory = name.strip_suffix(b".dist-info/RECORD")?;
+    Some(&directory[..memchr::memrchr(b'/', directory).map_or(0, |slash| slash + 1)])
+}
+
+/// Whether `name` is that of a signature over a `RECORD`.
+pub fn is_signature(name: &[u8]) -> bool {
+    let signed = name.strip_suffix(b".jws").or(name.strip_suffix(b".p7s"));
+    signed.and_then(root_of).is_some()
+}
+
+/// The record with new lines for the paths that `change` knows: `Some(None)` for a file that is
+/// gone. Other lines keep their bytes. `None` if no line changes.
+pub fn update(
+    record: &[u8],
+    mut change: impl FnMut(&[u8]) -> Option<Option<Fingerprint>>,
+) -> Option<Vec<u8>> {
+    let mut updated = Vec::with_capacity(record.len());
+    for line in record.split_inclusive(|byte| *byte == b'\n') {
+        let text = line.trim_ascii_end();
+        // Only the path can hold a comma.
+        let field = text.rsplitn(3, |byte| *byte == b',').nth(2);
+        match field.and_then(|field| Some((field, change(&unquoted(field))?))) {
+            None => updated.extend(line),
+            Some((_, None)) => {}
+            Some((field, Some(new))) => {
+                updated.extend([field, b",", new.0.as_bytes(), &line[text.len()..]].concat());
+            }
+        }
+    }
+    (updated != record).then_some(updated)
+}
+
+fn unquoted(field: &[u8]) -> Vec<u8> {
+    match field {
+        [b'"', inner @ .., b'"'] => String::from_utf8_lossy(inner).replace("\"\"", "\"").into(),
+        _ => field.to_vec(),
+    }
+}

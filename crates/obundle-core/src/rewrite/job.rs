@@ -1,0 +1,341 @@
+//! The three jobs: from a survey to edits, and from the rebuilt files to a report.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::path::Path;
+
+use super::compress::{self, BuiltFor};
+use super::keep::{self, Keep, Keeper};
+use super::report::{FileReport, Report};
+use super::settings::{Destination, Settings};
+use super::survey::{Survey, Surveyed};
+use super::swap::{self, Selector};
+use super::write::{Input, Staged};
+use crate::coverage::target_list;
+use crate::edit::{Edit, Edits, Monitor};
+use crate::error::{Cause, Result};
+use crate::format::container::{Compression, Layout};
+use crate::location::{FileName, Key, Location};
+use crate::source::Bytes;
+
+const NOTHING_TO_KEEP: &str = "in files that have nothing for the kept GPUs";
+const OTHER_CHOICE: &str = "in which a kept GPU would pick another image";
+
+/// Writes the same images in a smaller file.
+///
+/// ```no_run
+/// use obundle_core::{Destination, Settings};
+///
+/// let output = Destination::Path("small/librocrand.so".into());
+/// let report = obundle_core::shrink("librocrand.so", &output, &Settings::default(), &())?;
+/// println!("{} -> {} bytes", report.length[0], report.length[1]);
+/// # Ok::<(), obundle_core::Error>(())
+/// ```
+pub fn shrink(
+    path: impl AsRef<Path>,
+    destination: &Destination,
+    settings: &Settings,
+    monitor: &dyn Monitor,
+) -> Result<Report> {
+    let mut job = Job::start(path.as_ref(), destination, settings, &[], monitor)?;
+    job.compress();
+    job.finish(monitor, false)
+}
+
+/// Writes a file with only the code that some GPUs would load, and with `compress` shrinks that.
+///
+/// It fails with [`Cause::NoCode`] if something that is to be kept has no code at all.
+pub fn prune(
+    path: impl AsRef<Path>,
+    keep: &Keep,
+    compress: bool,
+    destination: &Destination,
+    settings: &Settings,
+    monitor: &dyn Monitor,
+) -> Result<Report> {
+    let keeper = Keeper::new(keep, settings);
+    let mut job = Job::start(path.as_ref(), destination, settings, &keeper.gpus, monitor)?;
+    job.input.check_can_be_pruned()?;
+    job.drop_unwanted(&keeper);
+    job.check_all_have_code(&keeper, keep.gpus.len())?;
+    if compress {
+        job.compress();
+    }
+    job.finish(monitor, false)
+}
+
+/// Writes a file in which one image has other contents. It fails unless exactly one matches.
+pub fn replace(
+    path: impl AsRef<Path>,
+    selector: &Selector,
+    contents: Bytes,
+    destination: &Destination,
+    settings: &Settings,
+    monitor: &dyn Monitor,
+) -> Result<Report> {
+    let mut job = Job::start(path.as_ref(), destination, settings, &[], monitor)?;
+    let (container, image) = selector.find(job.input.file.location(), &job.survey.containers)?;
+    let location = container.location.with_image(image.index);
+    swap::check_fit(&location, image, &contents)?;
+    let new_code = gpu_code_object::CodeObject::parse(&contents);
+    job.report.needs = new_code.map(|object| object.needs()).unwrap_or_default();
+    job.edits.insert(&location, Edit::Replace(contents));
+    job.finish(monitor, true)
+}
+
+/// What is to become of one container.
+struct Decision {
+    /// One for each image.
+    keep: Vec<bool>,
+    compression: Option<Compression>,
+}
+
+struct Job<'a> {
+    input: Input<'a>,
+    settings: &'a Settings,
+    survey: Survey,
+    /// One for each container of the survey.
+    decisions: Vec<Decision>,
+    edits: Edits,
+    report: Report,
+}
+
+impl<'a> Job<'a> {
+    fn start(
+        path: &Path,
+        destination: &'a Destination,
+        settings: &'a Settings,
+        gpus: &[gpu_code_object::Gpu],
+        monitor: &dyn Monitor,
+    ) -> Result<Job<'a>> {
+        let input = Input::open(path, destination, &settings.options)?;
+        let mut survey = Survey::take(&input.file, gpus, monitor)?;
+        survey
+            .containers
+            .retain(|container| input.holds(container.location.path()));
+        let mut report = Report {
+            notes: std::mem::take(&mut survey.notes),
+            ..Report::default()
+        };
+        for error in survey
+            .unread
+            .iter()
+            .filter(|error| input.holds(error.location().path()))
+        {
+            report.leave_alone(error.location(), &error.message(), 0, 0);
+        }
+        let keep_all = |container: &Surveyed| Decision {
+            keep: vec![true; container.images.len()],
+            compression: None,
+        };
+        let mut edits = Edits::new();
+        edits.keep_layout(settings.keep_layout);
+        Ok(Job {
+            input,
+            settings,
+            decisions: survey.containers.iter().map(keep_all).collect(),
+            survey,
+            edits,
+            report,
+        })
+    }
+
+    fn check_all_have_code(&self, keeper: &Keeper<'_>, named_gpus: usize) -> Result<()> {
+        let no_code =
+            |what, reason| Err(Cause::NoCode { what, reason }.at(self.input.file.location()));
+        for (index, gpu) in keeper.gpus.iter().enumerate().take(named_gpus) {
+            let judgements: Vec<_> = self
+                .survey
+                .files
+                .iter()
+                .map(|file| file.judge(index, gpu))
+                .collect();
+            if !judgements.iter().any(|judgement| judgement.has_code) {
+                let worst = judgements
+                    .into_iter()
+                    .max_by_key(|judgement| judgement.verdict);
+                return no_code(
+                    crate::wording::gpu_label(gpu),
+                    worst.map(|worst| worst.reason).unwrap_or_default(),
+                );
+            }
+        }
+        match keeper.globs.unmatched().first() {
+            Some(glob) => no_code(
+                glob.to_string(),
+                format!("it has {}", keeper.globs.targets_seen().join(", ")),
+            ),
+            None => Ok(()),
+        }
+    }
+
+    fn drop_unwanted(&mut self, keeper: &Keeper<'_>) {
+        let containers = &self.survey.containers;
+        let wanted: Vec<Vec<bool>> = containers
+            .iter()
+            .map(|container| keeper.wanted(container))
+            .collect();
+        let with_wanted = containers
+            .iter()
+            .zip(&wanted)
+            .filter(|(_, wanted)| wanted.contains(&true));
+        let useful: HashSet<Key> = with_wanted
+            .map(|(container, _)| container.library.key())
+            .collect();
+        // An empty fatbin is nothing unusual, so emptying all that a GPU cannot load would hide that
+        // kernels are missing. One small image per file stays, and `check` goes on saying "partial".
+        let judgements = self.survey.files.iter().flat_map(|file| {
+            keeper
+                .gpus
+                .iter()
+                .enumerate()
+                .map(|(index, gpu)| file.judge(index, gpu))
+        });
+        let for_check: HashSet<Key> = judgements
+            .filter_map(|it| Some(it.smallest_with_missing?.key()))
+            .collect();
+
+        for ((container, wanted), decision) in
+            containers.iter().zip(wanted).zip(&mut self.decisions)
+        {
+            let is_useful = useful.contains(&container.library.key());
+            let is_loose = container.layout == Layout::Bare
+                && container.is_packaged
+                && container.is_whole_library;
+            if is_loose && !is_useful && container.images[0].label.is_some() {
+                decision.keep[0] = false;
+                self.edits.insert(&container.library, Edit::Remove);
+                continue;
+            }
+            let mut keep = wanted;
+            for image in container.images.iter() {
+                let is_for_check =
+                    for_check.contains(&container.location.with_image(image.index).key());
+                self.report.kept_for_check +=
+                    usize::from(is_for_check && is_useful && !keep[image.index]);
+                keep[image.index] |= is_for_check || keep::is_beyond_rules(container, image);
+            }
+            let unwanted = || (0..keep.len()).filter(|index| !keep[*index]);
+            if unwanted().next().is_none() {
+                continue;
+            }
+            if !is_useful || !keeper.picks_the_same(container, &keep) {
+                let reason = if is_useful {
+                    OTHER_CHOICE
+                } else {
+                    NOTHING_TO_KEEP
+                };
+                self.report
+                    .leave_alone(&container.library, reason, 1, container.size);
+                self.report.undropped += unwanted().count() as u64;
+                continue;
+            }
+            unwanted().for_each(|index| {
+                self.edits
+                    .insert(&container.location.with_image(index), Edit::Remove)
+            });
+            decision.keep = keep;
+        }
+    }
+
+    fn compress(&mut self) {
+        let containers = &self.survey.containers;
+        let all = containers
+            .iter()
+            .zip(BuiltFor::of_all(containers))
+            .zip(&mut self.decisions);
+        for ((container, built_for), decision) in all {
+            match compress::decide(container, &decision.keep, built_for, self.settings) {
+                Some(Ok(compression)) => {
+                    decision.compression = Some(compression);
+                    self.edits
+                        .insert(&container.location, Edit::Compress(compression));
+                }
+                Some(Err(reason)) => {
+                    self.report
+                        .leave_alone(&container.library, reason, 1, container.size)
+                }
+                None => {}
+            }
+        }
+    }
+
+    /// With `must_apply`, an edit that cannot be made is an error.
+    fn finish(mut self, monitor: &dyn Monitor, must_apply: bool) -> Result<Report> {
+        let touched = self
+            .survey
+            .containers
+            .iter()
+            .filter(|it| self.edits.within(&it.location).next().is_some());
+        monitor.expect(touched.map(|container| container.size).sum());
+        let mut staged = self.input.stage(&self.edits, monitor)?;
+        if let Some(refused) = staged.untouched.first().filter(|_| must_apply) {
+            let problem = format!("the image cannot be replaced: {}", refused.reason);
+            return Err(Cause::Unsupported(problem).at(&refused.location));
+        }
+        self.count(&mut staged);
+        let Job { input, report, .. } = self;
+        // Windows will not replace a file that is mapped.
+        drop(input);
+        staged.commit().map(|()| report)
+    }
+
+    fn count(&mut self, staged: &mut Staged) {
+        let report = &mut self.report;
+        (report.output, report.length, report.size_on_disk) =
+            (staged.output.clone(), staged.length, staged.size_on_disk);
+        report.notes.append(&mut staged.remarks);
+        for item in &staged.untouched {
+            report.leave_alone(&item.location, &item.reason, item.containers, item.size);
+        }
+        let rewritten: HashSet<Key> = staged.rewritten.iter().map(Location::key).collect();
+        let mut lengths: HashMap<Key, [u64; 2]> = staged
+            .changed
+            .iter()
+            .map(|(file, length)| (file.key(), *length))
+            .collect();
+        let (mut kept, mut lost_ptx) = (Vec::new(), BTreeSet::new());
+        for (container, decision) in self.survey.containers.iter().zip(&mut self.decisions) {
+            let library = FileName(container.library.clone());
+            let is_removed = matches!(self.edits.get(&container.library), Some(Edit::Remove))
+                && !staged
+                    .untouched
+                    .iter()
+                    .any(|item| item.location.contains(&container.library));
+            let length = lengths.remove(&container.library.key());
+            if let Some(length) = length.or(is_removed.then_some([container.library_size, 0])) {
+                report.removed.extend(is_removed.then(|| library.clone()));
+                report.files.push(FileReport {
+                    file: library,
+                    length,
+                });
+            }
+            let dropped = decision.keep.iter().filter(|keep| !**keep).count() as u64;
+            if !is_removed && !rewritten.contains(&container.location.key()) {
+                decision.compression = None;
+                decision.keep.fill(true);
+            }
+            if !container.is_nested {
+                report.needs = report.needs.max(compress::needs(
+                    container,
+                    &decision.keep,
+                    decision.compression,
+                ));
+            }
+            if dropped > 0 && !decision.keep.contains(&false) {
+                report.undropped += dropped;
+                continue;
+            }
+            let count_before = kept.len();
+            let staying = container
+                .images
+                .iter()
+                .filter(|image| decision.keep[image.index] && !image.is_host());
+            kept.extend(staying.map(|image| (image.target_name(), image.kind)));
+            report.dropped += dropped;
+            report.emptied += usize::from(dropped > 0 && kept.len() == count_before && !is_removed);
+            lost_ptx.extend(keep::lost_ptx(container, &decision.keep));
+        }
+        (report.kept, report.ptx_dropped) = (kept.len() as u64, Vec::from_iter(lost_ptx));
+        report.kept_targets = target_list(kept.into_iter());
+    }
+}

@@ -1,0 +1,21 @@
+//! Whole jobs that change a file, a wheel or a directory: [`shrink`], [`prune`] and [`replace`].
+//!
+//! They differ only in how they choose their edits. Each then rebuilds its input, reads the result
+//! back, and puts it in place only if that succeeds.
+
+mod compress;
+mod job;
+mod keep;
+mod records;
+mod report;
+mod runtime;
+mod settings;
+mod survey;
+mod swap;
+mod write;
+
+pub use job::{prune, replace, shrink};
+pub use keep::Keep;
+pub use report::{FileReport, LeftAlone, Report};
+pub use settings::{Destination, Settings};
+pub use swap::Selector;

@@ -1,0 +1,48 @@
+//! What the jobs share.
+
+use std::path::PathBuf;
+
+use gpu_code_object::{DriverVersion, RocmVersion};
+
+use crate::format::container::Compression;
+use crate::options::Options;
+
+/// Where the result goes.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Destination {
+    /// To a file that is not the input or, for a directory, to a new directory.
+    Path(PathBuf),
+    /// Over the input. In an installed Python package, `RECORD` is kept true.
+    InPlace,
+    /// Nowhere: only the report is wanted.
+    DryRun,
+}
+
+/// How a file is rewritten.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Settings {
+    /// How the input is read.
+    pub options: Options,
+    /// zstd's level.
+    pub level: i32,
+    /// The oldest ROCm to be served. The default is the file's own major release.
+    pub rocm: Option<RocmVersion>,
+    /// The oldest NVIDIA driver to be served. The default goes by the file's own major release.
+    pub driver: Option<DriverVersion>,
+    /// Whether nothing may move, so that freed space becomes a hole.
+    pub keep_layout: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Settings {
+            options: Options::default(),
+            level: Compression::DEFAULT_LEVEL,
+            rocm: None,
+            driver: None,
+            keep_layout: false,
+        }
+    }
+}

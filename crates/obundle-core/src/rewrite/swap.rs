@@ -1,0 +1,119 @@
+//! Finds the one image that is to be replaced, and checks what takes its place.
+
+use gpu_code_object::CodeObject;
+
+use super::survey::Surveyed;
+use crate::error::{Cause, Locate, Result};
+use crate::image_info::{ImageInfo, Kind};
+use crate::location::Location;
+use crate::select::{Selection, glob};
+use crate::wording::counted;
+
+const MAX_NAMED: usize = 4;
+
+/// Names the image that [`replace`](crate::replace) exchanges. All of its parts have to match.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Selector {
+    /// The container's and the image's number.
+    pub number: Option<(usize, usize)>,
+    /// The target and the kind.
+    pub selection: Selection,
+    /// The name, or a glob, of a member or of a file in a directory. Its last part is enough.
+    pub member: Option<String>,
+}
+
+impl Selector {
+    pub(super) fn find<'a>(
+        &self,
+        input: &Location,
+        containers: &'a [Surveyed],
+    ) -> Result<(&'a Surveyed, &'a ImageInfo)> {
+        let in_members = containers
+            .iter()
+            .filter(|container| self.matches_member(&container.location));
+        let all = in_members
+            .flat_map(|container| container.images.iter().map(move |image| (container, image)));
+        let found: Vec<_> = all
+            .filter(|(container, image)| self.matches(container, image))
+            .collect();
+        let name = |(container, image): &(&Surveyed, &ImageInfo)| {
+            let location = container.location.with_image(image.index);
+            format!(
+                "{} {} in {location}",
+                image.target_name(),
+                image.kind.name()
+            )
+        };
+        let problem = match found[..] {
+            [only] => return Ok(only),
+            [] => "no image matches; `obundle list --long` shows them".to_owned(),
+            _ => format!(
+                "{} match, and it takes exactly one: {}{}",
+                counted(found.len(), "image"),
+                Vec::from_iter(found.iter().take(MAX_NAMED).map(name)).join("; "),
+                if found.len() > MAX_NAMED {
+                    "; and more"
+                } else {
+                    ""
+                }
+            ),
+        };
+        Err(Cause::Unsupported(problem).at(input))
+    }
+
+    fn matches(&self, container: &Surveyed, image: &ImageInfo) -> bool {
+        let is_numbered = match self.number {
+            Some((number, index)) => {
+                container.location.container() == Some(number) && image.index == index
+            }
+            None => image.is_device_code(),
+        };
+        is_numbered && self.selection.admits(image)
+    }
+
+    fn matches_member(&self, location: &Location) -> bool {
+        let Some(pattern) = &self.member else {
+            return true;
+        };
+        let path = location.path().to_string_lossy();
+        let mut names = location
+            .members()
+            .iter()
+            .map(String::as_str)
+            .chain([&*path]);
+        names.any(|name| glob(pattern, name) || glob(&format!("*/{pattern}"), name))
+    }
+}
+
+/// The runtime goes by the label, which stays, so the new code has to be what that promises.
+pub fn check_fit(location: &Location, old: &ImageInfo, new: &[u8]) -> Result<()> {
+    let refuse = |problem: String| Err(Cause::Unsupported(problem).at(location));
+    let (kind, label) = (Kind::of(new), old.target_name());
+    if old.is_host() {
+        return refuse("this is the host's entry, and only device code can be replaced".into());
+    }
+    let is_nvidia_code = |kind| matches!(kind, Kind::Cubin | Kind::Ptx);
+    let may_differ = old.kind == Kind::Other || is_nvidia_code(old.kind) && is_nvidia_code(kind);
+    if kind != old.kind && !may_differ {
+        return refuse(format!(
+            "the image is {}, but its replacement is {}",
+            old.kind.name(),
+            kind.name()
+        ));
+    }
+    if !kind.is_code_object() {
+        return Ok(());
+    }
+    let object = CodeObject::parse(new).and_then(|object| object.validate().map(|()| object));
+    let object = object
+        .map_err(|error| Cause::Damaged(format!("its replacement is damaged: {error}")))
+        .at(location)?;
+    if old.is_mislabelled(&object) {
+        return refuse(format!(
+            "the image is labelled {label}, but its replacement is for {}",
+            object.target()
+        ));
+    }
+    Ok(())
+}

@@ -1,0 +1,90 @@
+//! The records that JSON, CSV and other languages get, with the keys that are promised.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use gpu_code_object::{Kernel, Needs};
+use serde::ser::SerializeStruct;
+use serde::{Serialize, Serializer};
+
+use crate::error::Cause;
+use crate::figures::Figures;
+use crate::image_info::{ImageInfo, Kind};
+use crate::location::Location;
+
+/// One image.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct ImageRow<'a> {
+    #[serde(flatten)]
+    pub location: Location,
+    pub id: Option<&'a str>,
+    pub target: Option<&'a str>,
+    pub kind: Kind,
+    pub size: u64,
+    pub stored_size: u64,
+    pub compression: Option<&'static str>,
+    pub duplicate: bool,
+}
+
+impl<'a> ImageRow<'a> {
+    pub fn new(location: Location, image: &'a ImageInfo) -> Self {
+        ImageRow {
+            location,
+            id: image.id.as_ref().map(|id| id.as_str()),
+            target: image.target.as_deref(),
+            kind: image.kind,
+            size: image.size,
+            stored_size: image.stored_size,
+            compression: image.compression.map(|method| method.name()),
+            duplicate: image.duplicate_of.is_some(),
+        }
+    }
+}
+
+/// One kernel in one image.
+#[derive(Clone, Default, Serialize)]
+pub struct KernelRow<'a> {
+    #[serde(flatten)]
+    pub location: Cow<'a, Location>,
+    pub target: &'a str,
+    pub kind: Kind,
+    pub name: &'a str,
+    #[serde(flatten)]
+    pub figures: Figures,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub demangled: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub args: Option<&'a [Argument]>,
+}
+
+/// One argument of a kernel.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+pub struct Argument {
+    pub offset: u32,
+    pub size: u32,
+    pub kind: Option<String>,
+    #[serde(rename = "type")]
+    pub type_name: Option<String>,
+    pub name: Option<String>,
+}
+
+impl Argument {
+    pub fn all_of(kernel: &Kernel<'_>) -> Result<Arc<[Argument]>, Cause> {
+        let own = |arg: gpu_code_object::Arg<'_>| Argument {
+            offset: arg.offset,
+            size: arg.size,
+            kind: arg.kind.map(Into::into),
+            type_name: arg.type_name.map(Into::into),
+            name: arg.name.map(Into::into),
+        };
+        Ok(kernel.args()?.into_iter().map(own).collect())
+    }
+}
+
+/// Serializes as `{"rocm": "6.2", "driver": 550}`.
+pub fn needs<S: Serializer>(needs: &Needs, serializer: S) -> Result<S::Ok, S::Error> {
+    let mut fields = serializer.serialize_struct("Needs", 2)?;
+    fields.serialize_field("rocm", &needs.rocm.map(|rocm| rocm.to_string()))?;
+    fields.serialize_field("driver", &needs.driver.map(|driver| driver.major()))?;
+    fields.end()
+}

@@ -1,0 +1,335 @@
+//! Opening containers, and reading their images.
+
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
+
+use gpu_code_object::{CodeObject, Kernel, Version};
+use offload_bundle::compressed::Header;
+use offload_bundle::{EntryId, host};
+
+use super::{Container, ContainerData, File, Image, Listing, Unopened};
+use crate::error::{Cause, Error, Locate, Result};
+use crate::format::container::{Entry, Layout, MAX_IN_MEMORY, Opening, Payloads, Request};
+use crate::image_info::{ImageInfo, Kind};
+use crate::limits::Resource;
+use crate::location::Location;
+use crate::options::Checks;
+use crate::source::{Bytes, Rope};
+
+/// As much of a labelled image as can be needed to tell its kind.
+const PREFIX_LEN: u64 = 1 << 20;
+/// No compiler's kernel takes fewer bytes of a file than this, however well it is compressed.
+const MIN_KERNEL_LEN: u64 = 16;
+
+impl Unopened {
+    pub fn open(self) -> Result<Container> {
+        let bytes = self.file.load()?.slice(self.extent.range());
+        let check_hash = self.file.options().checks >= Checks::Hashes;
+        let opened = match self.open_bytes(&bytes, check_hash) {
+            Err(cause @ Cause::Container(offload_bundle::Error::HashMismatch { .. })) => {
+                let wrong_hash = Some(cause.at(&self.location));
+                self.open_bytes(&bytes, false)
+                    .map(|data| ContainerData { wrong_hash, ..data })
+            }
+            opened => opened,
+        };
+        Ok(Container(Arc::new(opened.at(&self.location)?)))
+    }
+
+    fn open_bytes(&self, bytes: &Bytes, check_hash: bool) -> Result<ContainerData, Cause> {
+        let (budget, options, size) = (self.file.budget(), self.file.options(), self.extent.size);
+        budget.check()?;
+        let context = Opening {
+            budget,
+            check_hash,
+            is_nested: self.file.is_nested(),
+        };
+        let table = self.extent.format.open(bytes, &context)?;
+        let sizes = table.entries.iter().map(|entry| entry.info.size);
+        budget.add_payloads::<Cause>(sizes, size.stored, size.plain)?;
+        budget
+            .container_limits()
+            .check_entries(table.entries.len() as u64)?;
+        budget.add_entries(table.entries.iter().map(|entry| entry.info.names_len()))?;
+
+        let mut images = describe(table.entries, &*table.payloads)?;
+        if size.is_stream && images.iter().any(|image| image.kind == Kind::Nested) {
+            budget.add(Resource::Spooled, size.plain)?;
+        }
+        mark_duplicates(&mut images);
+        for (index, image) in images.iter_mut().enumerate() {
+            image.index = index;
+            image.is_selected = options.selection.admits(image);
+        }
+        Ok(ContainerData {
+            place: self.clone(),
+            bytes: bytes.clone(),
+            layout: table.layout,
+            header: table.header,
+            images,
+            payloads: table.payloads,
+            wrong_hash: None,
+        })
+    }
+}
+
+/// Completes each entry from its payload, in the same way whether or not that is compressed. One
+/// without a label goes by its own target or, failing that, by its triple's architecture.
+fn describe(mut entries: Vec<Entry>, payloads: &dyn Payloads) -> Result<Vec<ImageInfo>, Cause> {
+    let undescribed = entries
+        .iter()
+        .enumerate()
+        .filter(|(_, entry)| entry.architecture.is_some());
+    let request = |(index, entry): (usize, &Entry)| Request {
+        index,
+        max_len: if entry.info.target.is_some() {
+            PREFIX_LEN
+        } else {
+            MAX_IN_MEMORY
+        },
+    };
+    let requests: Vec<Request> = undescribed.map(request).collect();
+    payloads.read(&requests, &mut |index, payload| {
+        let (Entry { info, architecture }, Ok(payload)) = (&mut entries[index], payload) else {
+            return;
+        };
+        describe_payload(info, payload);
+        if info.target.is_none() {
+            let own = CodeObject::parse(payload).map(|object| object.target().to_string());
+            let name = own
+                .ok()
+                .or(architecture.take())
+                .filter(|name| !name.is_empty());
+            info.target = name.map(Into::into);
+        }
+    })?;
+    Ok(entries.into_iter().map(|entry| entry.info).collect())
+}
+
+/// Reads no more than the start of `payload`, which may be all there is of it.
+fn describe_payload(info: &mut ImageInfo, payload: &[u8]) {
+    const ET_REL: u8 = 1;
+    const OSABI_AMDGPU_HSA: u8 = 64;
+    info.kind = Kind::of(payload);
+    info.is_relocatable = info.kind.is_machine_code() && payload[16] == ET_REL;
+    info.version = match info.kind {
+        Kind::Amdgpu if payload[7] == OSABI_AMDGPU_HSA => {
+            Some(Version::CodeObject(u32::from(payload[8]) + 2))
+        }
+        Kind::Cubin | Kind::Ptx => CodeObject::parse(payload)
+            .ok()
+            .and_then(|object| object.version()),
+        _ => None,
+    };
+}
+
+fn mark_duplicates(images: &mut [ImageInfo]) {
+    let mut first = HashMap::new();
+    for (index, image) in images.iter_mut().enumerate() {
+        let key = match &image.id {
+            // An object for old compilers holds its host entry under two spellings on purpose.
+            Some(id) if id.is_host() => (id.to_string(), None),
+            Some(id) => (id.identity(), None),
+            None => (image.target_name().to_owned(), Some(image.kind)),
+        };
+        image.duplicate_of =
+            Some(*first.entry(key).or_insert(index)).filter(|first| *first != index);
+    }
+}
+
+impl Container {
+    /// Where it is.
+    pub fn location(&self) -> &Location {
+        &self.0.place.location
+    }
+
+    /// The file or member that it is in.
+    pub fn file(&self) -> &File {
+        &self.0.place.file
+    }
+
+    /// How it lays out its images.
+    pub fn layout(&self) -> Layout {
+        self.0.layout
+    }
+
+    /// The container as it is stored. For [`Layout::Sections`], the whole object.
+    pub fn bytes(&self) -> &Bytes {
+        &self.0.bytes
+    }
+
+    /// The header, if it is a compressed bundle.
+    pub fn header(&self) -> Option<&Header> {
+        self.0.header.as_ref()
+    }
+
+    /// Whether it was found by searching, in data that is not meant for containers.
+    pub fn is_embedded(&self) -> bool {
+        self.0.place.extent.is_embedded
+    }
+
+    /// Whether it lies in a section that only a device link reads.
+    pub fn is_in_prelink_section(&self) -> bool {
+        let section = self.0.place.section.as_ref();
+        self.layout() == Layout::Sections || section.is_some_and(|section| section.is_prelink)
+    }
+
+    /// The description of each image, in stored order.
+    pub fn infos(&self) -> &[ImageInfo] {
+        &self.0.images
+    }
+
+    /// The descriptions of the images that the selection admits.
+    pub fn selected(&self) -> impl Iterator<Item = &ImageInfo> {
+        self.infos().iter().filter(|image| image.is_selected)
+    }
+
+    /// The images, in stored order.
+    pub fn images(&self) -> impl Iterator<Item = Image> {
+        self.infos().iter().map(|info| self.image(info))
+    }
+
+    /// The node for one of its [`infos`](Self::infos).
+    pub fn image(&self, info: &ImageInfo) -> Image {
+        Image {
+            container: self.clone(),
+            index: info.index,
+            location: self.location_of(info),
+            payload: OnceLock::new(),
+        }
+    }
+
+    /// Where one of its images is.
+    pub fn location_of(&self, image: &ImageInfo) -> Location {
+        let location = self.location().with_image(image.index);
+        match (self.layout(), &image.id) {
+            (Layout::Sections, Some(id)) => {
+                location.with_section(host::section_name(id.as_str()).into())
+            }
+            _ => location,
+        }
+    }
+
+    /// The IDs of a bundle's entries.
+    pub fn ids(&self) -> impl Iterator<Item = &EntryId> {
+        self.infos().iter().filter_map(|image| image.id.as_ref())
+    }
+
+    /// Whether any selected image is machine code.
+    pub fn has_machine_code(&self) -> bool {
+        self.selected().any(|image| image.kind.is_machine_code())
+    }
+
+    /// Visits each wanted image with its bytes, holding only one decompressed image at a time.
+    ///
+    /// It fails if the container as a whole cannot be read, so that nothing from it can be trusted.
+    pub fn read(
+        &self,
+        wanted: impl Fn(&ImageInfo) -> bool,
+        mut visit: impl FnMut(&ImageInfo, Result<&Bytes>),
+    ) -> Result<()> {
+        let budget = self.file().budget();
+        let request = |image: &ImageInfo| Request {
+            index: image.index,
+            max_len: u64::MAX,
+        };
+        let requests: Vec<_> = self
+            .infos()
+            .iter()
+            .filter(|image| wanted(image))
+            .map(request)
+            .collect();
+        let mut visit = |index: usize, payload: Result<&Bytes, Cause>| {
+            if budget.check().is_ok() {
+                let image = &self.infos()[index];
+                let payload = payload.map_err(|cause| cause.at(&self.location_of(image)));
+                visit(image, payload.clone());
+                payload.iter().for_each(|payload| payload.release());
+            }
+        };
+        budget.check().at(self.location())?;
+        self.0
+            .payloads
+            .read(&requests, &mut visit)
+            .at(self.location())?;
+        budget.check().at(self.location())
+    }
+
+    /// An image as a file of its own: without a fatbin's padding, and for the host entry of an
+    /// object, the object without its device code.
+    pub fn as_file(&self, image: &ImageInfo, payload: &Bytes) -> Result<Rope, Cause> {
+        self.0.payloads.as_file(image.kind, payload)
+    }
+
+    /// The kernels of one of its images, which count towards the file's limit.
+    pub fn kernels<'a>(&self, object: &CodeObject<'a>) -> Result<Vec<Kernel<'a>>, Cause> {
+        let kernels = object.kernels()?;
+        self.count_kernels(kernels.len())?;
+        if !self.has_implausibly_many_kernels() {
+            return Ok(kernels);
+        }
+        drop(kernels);
+        self.file()
+            .0
+            .context
+            .counted
+            .get_or_init(|| self.count_all_kernels());
+        self.file().budget().check()?;
+        Ok(object.kernels()?)
+    }
+
+    /// Counts kernels or functions towards the file's limit.
+    pub fn count_kernels(&self, count: usize) -> Result<(), Cause> {
+        Ok(self.file().budget().add(Resource::Kernels, count as u64)?)
+    }
+
+    fn has_implausibly_many_kernels(&self) -> bool {
+        let (file, budget) = (self.file(), self.file().budget());
+        let count = budget.used(Resource::Kernels);
+        file.0.context.counted.get().is_none()
+            && count > budget.limit(Resource::Kernels) / 10
+            && count > file.root().cost_to_list().0 / MIN_KERNEL_LEN
+    }
+
+    /// No header declares the number of kernels. Counting them all now refuses a file over the limit
+    /// before the caller has printed or kept millions of them.
+    fn count_all_kernels(&self) {
+        let (budget, root) = (self.file().budget(), self.file().root());
+        let again = root.restarted(root.options());
+        again.0.context.counted.get_or_init(|| ());
+        for image in again.images_on_this_budget().flatten() {
+            _ = image.kernels();
+        }
+        let total = again.budget().used(Resource::Kernels);
+        if total > budget.limit(Resource::Kernels) {
+            _ = budget.add(Resource::Kernels, total);
+        }
+    }
+
+    /// The files that its images hold. All are listed now, so that their sizes are added up before
+    /// any is expanded.
+    pub(crate) fn nested(&self) -> Vec<(File, Listing)> {
+        let nested = self
+            .infos()
+            .iter()
+            .filter(|image| image.kind == Kind::Nested);
+        let files = nested.filter_map(|info| self.image(info).nested());
+        let mut listed = Vec::new();
+        for file in files {
+            let listing = file.list();
+            listed.push((file, listing));
+            if self.file().budget().check().is_err() {
+                break;
+            }
+        }
+        listed
+    }
+
+    pub(crate) fn wrong_hash(&self) -> Option<&Error> {
+        self.0.wrong_hash.as_ref()
+    }
+
+    pub(crate) fn payloads(&self) -> &dyn Payloads {
+        &*self.0.payloads
+    }
+}

@@ -1,0 +1,155 @@
+//! Turns the parts that a format finds into nodes: it numbers them, and holds them to the limits.
+//!
+//! Declared sizes are added up here, so a file over a limit is refused before any of it is expanded.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use super::{Child, File, Listing, Node, Source, Unopened};
+use crate::error::Cause;
+use crate::format::container::Extent;
+use crate::format::file::{self, Member, SectionInfo, Sink, directory};
+use crate::limits::Resource;
+use crate::location::Location;
+use crate::os::Identity;
+
+impl File {
+    pub(crate) fn list(&self) -> Listing {
+        if self.is_directory() {
+            return self.list_directory(&mut HashSet::new());
+        }
+        let mut lister = Lister {
+            file: self,
+            children: Vec::new(),
+            section: None,
+            next_number: self.0.first_number,
+            members: 0,
+            last_by_name: HashMap::new(),
+        };
+        let absence = self.load().and_then(|bytes| {
+            let mut list = || {
+                self.budget().check_depth(self.location().members().len())?;
+                match file::recognise(&bytes) {
+                    Some(format) => format.list(&self.input(&bytes), &mut lister),
+                    None => Ok(file::unopened(&bytes)),
+                }
+            };
+            let absence = list().map_err(|cause| cause.at(self.location()));
+            bytes.release();
+            absence
+        });
+        let mut children = lister.children;
+        let absence = absence.unwrap_or_else(|error| {
+            children.push(Child::Error(error));
+            None
+        });
+        Listing { children, absence }
+    }
+
+    /// Leaves out what is in `seen`, and adds to it.
+    pub(crate) fn list_directory(&self, seen: &mut HashSet<Identity>) -> Listing {
+        let (root, options) = (self.location().path(), self.options());
+        let files = directory::files(root, options.skipped_directory.as_deref(), seen);
+        let children = files.into_iter().map(|(path, len)| match len {
+            Ok(len) => {
+                let parent = Some(Node::File(self.clone()));
+                Child::File(File::on_disk(&path, Source::Path { len }, parent, options))
+            }
+            Err(error) => Child::Error(Cause::Read(error).at(&Location::of_path(&path))),
+        });
+        Listing {
+            children: children.collect(),
+            absence: None,
+        }
+    }
+
+    /// The first number that none of its containers, or those of its members, has.
+    fn end_of_numbers(&self) -> usize {
+        let end = |child: Child| match child {
+            Child::File(member) => Some(member.end_of_numbers()),
+            Child::Container(container) => Some(container.location.container()? + 1),
+            Child::Error(error) => Some(error.location().container()? + 1),
+        };
+        let ends = self.list().children.into_iter().filter_map(end);
+        ends.fold(self.0.first_number, usize::max)
+    }
+}
+
+struct Lister<'a> {
+    file: &'a File,
+    children: Vec<Child>,
+    section: Option<Arc<SectionInfo>>,
+    next_number: usize,
+    members: usize,
+    /// An archive can hold one name twice. Containers are then numbered on, to keep locations apart.
+    last_by_name: HashMap<String, File>,
+}
+
+impl Lister<'_> {
+    fn count_entry(&self, name_len: usize) -> Result<(), Cause> {
+        let outer_len: usize = self.file.location().members().iter().map(String::len).sum();
+        Ok(self.file.budget().add_entries([outer_len + name_len])?)
+    }
+
+    fn next_container(&mut self) -> Result<Location, Cause> {
+        self.count_entry(
+            self.section
+                .as_ref()
+                .map_or(0, |section| section.name.len()),
+        )?;
+        self.next_number += 1;
+        let location = self.file.location().with_container(self.next_number - 1);
+        Ok(match &self.section {
+            Some(section) => location.with_section(section.name.clone()),
+            None => location,
+        })
+    }
+}
+
+impl Sink for Lister<'_> {
+    fn member(&mut self, member: Member) -> Result<(), Cause> {
+        self.count_entry(member.name.len())?;
+        let name = String::from_utf8_lossy(&member.name).into_owned();
+        let namesake = self.last_by_name.get(&name);
+        let first_number = namesake.map_or(self.file.0.first_number, File::end_of_numbers);
+        let location = self.file.location().member(self.members, name.clone());
+        let file = self
+            .file
+            .inner(location, Source::Member(member.contents), first_number);
+        self.members += 1;
+        self.last_by_name.insert(name, file.clone());
+        self.children.push(Child::File(file));
+        Ok(())
+    }
+
+    fn enter(&mut self, section: Option<SectionInfo>) {
+        self.section = section.map(Arc::new);
+    }
+
+    fn container(&mut self, extent: Extent) -> Result<(), Cause> {
+        let (budget, size) = (self.file.budget(), extent.size);
+        if size.plain > size.stored {
+            if let Err(error) = budget.container_limits().check_size(size.plain) {
+                return self.bad_container(extent.start, error.into());
+            }
+            budget.add(Resource::Expansion, size.plain - size.stored)?;
+        }
+        let location = self.next_container()?;
+        self.children.push(Child::Container(Unopened {
+            file: self.file.clone(),
+            section: self.section.clone(),
+            location,
+            extent,
+        }));
+        Ok(())
+    }
+
+    /// A parser's offsets count from the container's start, so the error says where that is.
+    fn bad_container(&mut self, start: usize, cause: Cause) -> Result<(), Cause> {
+        let location = self.next_container()?;
+        let offset = (start > 0).then_some(start as u64);
+        self.children
+            .push(Child::Error(cause.at_offset(&location, offset)));
+        Ok(())
+    }
+}

@@ -1,0 +1,79 @@
+//! What a walk delivers. "No device code" and "could not be read" stay apart.
+
+use crate::error::{Cause, Error};
+use crate::format::file::Absence;
+use crate::location::Location;
+use crate::source::Bytes;
+use crate::wording::counted;
+
+/// One result of a [`Walk`](crate::Walk).
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Event<T> {
+    /// What the inspector emitted.
+    Item(T),
+    /// Something could not be read. The walk goes on after it.
+    Error(Error),
+    /// All results for a file, a member or a directory have been delivered.
+    FileEnd(FileEnd),
+    /// This many more stored bytes have been dealt with, in or near this file.
+    Progress(u64, Location),
+}
+
+/// What was found in a file or a member.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct FileEnd {
+    /// The file.
+    pub location: Location,
+    /// Whether the caller gave this very file.
+    pub is_named: bool,
+    /// The file's length if it is a file of its own, and 0 if it lies within another.
+    pub size_on_disk: u64,
+    /// How many more bytes this member has than it takes in its archive.
+    pub expansion: u64,
+    /// The containers and errors in it and in its members.
+    pub findings: usize,
+    /// The members that are [`Absence::Unopened`].
+    pub unopened: usize,
+    /// Why it has no device code, where there is more to say than that.
+    pub absence: Option<Absence>,
+    pub(super) bytes: Option<Bytes>,
+}
+
+impl FileEnd {
+    /// Why it has no device code, in words.
+    pub fn why_no_code(&self) -> String {
+        match &self.absence {
+            Some(absence) => absence.to_string(),
+            None if self.unopened > 0 => {
+                let count = counted(self.unopened, "file");
+                format!("no device code found; {count} of other formats, such as tar, went unread")
+            }
+            None => "no device code".to_owned(),
+        }
+    }
+
+    /// Whether its having no device code is worth a word, as it is not for most files in a tree.
+    pub fn is_remarkable(&self) -> bool {
+        matches!(self.absence, Some(Absence::Elsewhere(_))) || self.is_named && self.findings == 0
+    }
+
+    /// Lets go of the file, and gives the error that is known only once all of it has been read.
+    pub(super) fn close(&mut self) -> Option<Error> {
+        let changed = self
+            .bytes
+            .take()
+            .and_then(|bytes| bytes.check_unchanged().err());
+        match (changed, &self.absence) {
+            (Some(error), _) => Some(match error.cause() {
+                &Cause::Changed { has_shrunk } => Cause::Changed { has_shrunk }.at(&self.location),
+                _ => error,
+            }),
+            (None, Some(Absence::Unopened(_))) if self.is_named => {
+                Some(Cause::Unsupported(self.why_no_code()).at(&self.location))
+            }
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! GPUs as users name them.
+
+mod native;
+
+use anyhow::{Context, Result, ensure};
+use gpu_code_object::{Gpu, ListedGpu, parse_gpu_list, split_gpu_list};
+use obundle_core::Keep;
+
+/// The distinct GPUs that `lists` name, in order. `native` stands for those of this machine.
+pub fn parse_gpus(lists: &[String]) -> Result<Vec<Gpu>> {
+    let mut keep = Keep::default();
+    lists
+        .iter()
+        .try_for_each(|list| add_list(&mut keep, list))?;
+    ensure!(
+        keep.gpus.is_empty() == lists.is_empty(),
+        "the name of a GPU cannot be empty"
+    );
+    Ok(keep.gpus)
+}
+
+/// Like [`parse_gpus`], with the PTX and the globs that the lists name.
+pub fn parse_keep(lists: &[String]) -> Result<Keep> {
+    let mut keep = Keep::default();
+    for list in lists {
+        let is_glob = |word: &&str| word.contains(['*', '?']);
+        match split_gpu_list(list)
+            .into_iter()
+            .partition::<Vec<_>, _>(is_glob)
+        {
+            (globs, _) if globs.is_empty() => add_list(&mut keep, list)?,
+            (globs, gpus) => {
+                keep.globs.extend(globs.into_iter().map(str::to_owned));
+                add_list(&mut keep, &gpus.join(","))?;
+            }
+        }
+    }
+    ensure!(
+        !keep.gpus.is_empty() || !keep.globs.is_empty(),
+        "the name of a GPU cannot be empty"
+    );
+    Ok(keep)
+}
+
+fn add_list(keep: &mut Keep, list: &str) -> Result<()> {
+    for listed in parse_gpu_list(list)? {
+        let gpus = match listed {
+            ListedGpu::Named { gpu, ptx, .. } => {
+                keep.ptx.extend(ptx);
+                vec![gpu]
+            }
+            _ => native::gpus().context("cannot tell which GPU is 'native'")?,
+        };
+        for gpu in gpus {
+            if !keep.gpus.contains(&gpu) {
+                keep.gpus.push(gpu);
+            }
+        }
+    }
+    Ok(())
+}
+
+/// `sramecc+ and xnack-`, if any feature was left out.
+pub fn assumption(gpu: &Gpu) -> Option<String> {
+    Some(gpu.assumed_features())
+        .filter(|features| !features.is_empty())
+        .map(|features| features.join(" and "))
+}
