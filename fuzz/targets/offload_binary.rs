@@ -1,16 +1,29 @@
 #![no_main]
 
-use std::hint::black_box;
-
-use offload_bundle::offload_binary::OffloadBinary;
+use offload_bundle::offload_binary::{Builder, NewImage, OffloadBinary, Record};
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
-    if let Ok(binary) = OffloadBinary::parse(data, &obundle_fuzz::limits()) {
-        // Callers step from record to record by the size.
-        assert!(binary.size() > 0);
-        let record = &data[..binary.size() as usize];
-        for image in binary.images() {
-            black_box(&record[image.range.clone()]);
-        }
+    let limits = obundle_fuzz::limits();
+    let Ok(record) = Record::parse(data, &limits) else {
+        return;
+    };
+    // Callers step from record to record by the size.
+    assert!(!record.stored().is_empty());
+    let Ok(plain) = record.inflate() else {
+        return;
+    };
+    assert_eq!(plain.len() as u64, record.plain_size());
+    let Ok(binary) = OffloadBinary::parse(&plain, &limits) else {
+        return;
+    };
+    for image in binary.images() {
+        let mut new = NewImage::like(image, &plain[image.range.clone()]);
+        // From version 2 a value may hold a NUL, which version 1 cannot store.
+        new.strings.retain(|(_, value)| !value.contains(&0));
+        let mut builder = Builder::new();
+        builder.push(&new);
+        let file = builder.finish().to_vec();
+        let again = OffloadBinary::parse(&file, &limits).unwrap();
+        assert_eq!(&file[again.images()[0].range.clone()], new.payload);
     }
 });

@@ -5,3 +5,4 @@ mod doctor;
 mod inspect;
 mod manual;
 mod util;
+mod versions;

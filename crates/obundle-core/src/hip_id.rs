@@ -28,5 +28,5 @@ pub fn is_usual(id: &EntryId) -> bool {
 
 /// Whether `id` is for an AMD GPU but does not say which.
 pub fn has_lost_processor(id: &EntryId) -> bool {
-    id.is_hip() && id.triple()[0] == "amdgcn" && id.processor().is_empty()
+    id.is_hip() && matches!(id.triple()[0], "amdgcn" | "amdgpu") && id.processor().is_empty()
 }

@@ -1,8 +1,11 @@
-//! The zstd settings that bundles and fatbins share.
+//! The compression code that several formats share.
 
-use std::io;
+use std::io::{self, Read};
 
+use flate2::bufread::ZlibDecoder;
 use zstd_safe::{CCtx, CParameter};
+
+use crate::{Error, Result};
 
 /// The window has to reach from one GPU's code to the next one's: 128 MiB, as in LLVM.
 pub(crate) const WINDOW_LOG: u32 = 27;
@@ -44,4 +47,14 @@ pub(crate) fn zstd_frame(plain: &[u8], level: i32, threads: usize) -> io::Result
     frame.try_reserve_exact(zstd_safe::compress_bound(plain.len()))?;
     context.compress2(&mut frame, plain).map_err(zstd_error)?;
     Ok(frame)
+}
+
+/// Appends what `stream` holds, but at most one byte more than `expected`.
+pub(crate) fn append_zlib(stream: &[u8], expected: u64, plain: &mut Vec<u8>) -> Result<()> {
+    let mut decoder = ZlibDecoder::new(stream).take(expected.saturating_add(1));
+    match decoder.read_to_end(plain) {
+        Ok(_) => Ok(()),
+        Err(error) if error.kind() == io::ErrorKind::OutOfMemory => Err(Error::out_of_memory()),
+        Err(error) => Err(Error::Decompress(error.to_string())),
+    }
 }

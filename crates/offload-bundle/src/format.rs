@@ -82,7 +82,7 @@ impl Format {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Method {
-    /// A zlib stream, in bundles from an LLVM that was built without zstd.
+    /// A zlib stream, in bundles from an LLVM that was built without zstd, and in old fatbins.
     Zlib,
     /// A zstd frame.
     Zstd,

@@ -146,3 +146,21 @@ fn each_request_gets_the_most_specific_entry() {
     assert_eq!(unbundled(&dir, "o", "in", &on), b"on");
     assert_eq!(unbundled(&dir, "o", "in", &off), b"any");
 }
+
+/// LLVM after 22 takes these spellings.
+#[test]
+fn amdgpu_is_another_name_for_amdgcn() {
+    let dir = inputs();
+    for architecture in ["amdgpu", "amdgpu9", "amdgpu9.06"] {
+        let id = format!("hip-{architecture}-amd-amdhsa--gfx906");
+        assert_eq!(unbundled(&dir, "bc", "pair", &id), b"device");
+        dir.write("new", craft::bundle(&[(&id, b"new")]));
+        assert_eq!(unbundled(&dir, "bc", "new", GFX906), b"new");
+    }
+    dir.write(
+        "bare",
+        craft::bundle(&[("hip-amdgpu9.00-amd-amdhsa--", b"new")]),
+    );
+    dir.run("-unbundle -type=bc -input=bare -output=- -targets=hip-amdgpu9.06-amd-amdhsa--")
+        .fails_with("Can't find bundles");
+}

@@ -4,7 +4,7 @@ use byteorder::{ByteOrder, LE};
 
 use super::header::*;
 use crate::bytes::{check_range, slice};
-use crate::{Error, Limits, Method, Result};
+use crate::{Error, Limits, Method, Result, codec};
 
 /// An LZ4 block cannot expand by more than this factor.
 const LZ4_MAX_RATIO: u64 = 255;
@@ -86,25 +86,37 @@ pub struct Entry<'data> {
 impl<'data> Entry<'data> {
     /// Reads the entry at offset `at` of a fatbin. [`Fatbin`](super::Fatbin) reads them all.
     pub fn parse(fatbin: &'data [u8], at: u64, limits: &Limits) -> Result<Self> {
-        let fixed = slice(fatbin, "a fatbin entry's header", at, FIXED_LEN)?;
+        let fixed = slice(fatbin, "a fatbin entry's header", at, OLD_FIXED_LEN)?;
         let header_size = u32_at(fixed, HEADER_SIZE);
-        if LE::read_u16(&fixed[VERSION..]) != ENTRY_VERSION || header_size < FIXED_LEN {
+        let flags = flags(fixed);
+        let methods = [
+            (ZSTD, Method::Zstd),
+            (LZ4, Method::Lz4),
+            (ZLIB, Method::Zlib),
+        ];
+        let method = methods
+            .into_iter()
+            .find(|(flag, _)| flags & flag != 0)
+            .map(|pair| pair.1);
+        let least_size = match LE::read_u16(&fixed[VERSION..]) {
+            OLD_ENTRY_VERSION if method.is_none() && LE::read_u16(fixed) != GROUP => OLD_FIXED_LEN,
+            OLD_ENTRY_VERSION | ENTRY_VERSION => FIXED_LEN,
+            _ => u64::MAX,
+        };
+        if header_size < least_size {
             return Err(Error::malformed(at, "not a fatbin entry"));
         }
         let stored_size = header_size.saturating_add(LE::read_u64(&fixed[STORED_SIZE..]));
         let stored = slice(fatbin, "a fatbin entry", at, stored_size)?;
         let (header, mut stream) = stored.split_at(header_size as usize);
 
-        let flags = flags(fixed);
-        let methods = [(ZSTD, Method::Zstd), (LZ4, Method::Lz4)];
-        let method = methods
-            .into_iter()
-            .find(|(flag, _)| flags & flag != 0)
-            .map(|pair| pair.1);
         let mut plain_size = stream.len() as u64;
         if method.is_some() {
-            plain_size = LE::read_u64(&fixed[PLAIN_SIZE..]);
+            plain_size = LE::read_u64(&header[PLAIN_SIZE..]);
             limits.check_size(plain_size)?;
+        }
+        // A zlib entry leaves its compressed size at 0.
+        if matches!(method, Some(Method::Zstd | Method::Lz4)) {
             stream = (stream.get(..u32_at(fixed, COMPRESSED_SIZE) as usize))
                 .ok_or_else(|| Error::malformed(at, "the compressed size exceeds the entry"))?;
         }
@@ -164,6 +176,14 @@ impl<'data> Entry<'data> {
                 "the stream does not hold the {declared} bytes declared"
             ))
         };
+        if self.method == Some(Method::Zlib) {
+            buffer.clear();
+            codec::append_zlib(self.stream, declared, buffer)?;
+            return match buffer.len() as u64 == declared {
+                true => Ok(buffer),
+                false => Err(wrong_size()),
+            };
+        }
         let plausible = match self.method {
             Some(Method::Lz4) => declared <= LZ4_MAX_RATIO * self.stream.len() as u64,
             _ => declared <= zstd_safe::decompress_bound(self.stream).map_err(Error::zstd)?,

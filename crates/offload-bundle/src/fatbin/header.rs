@@ -22,6 +22,10 @@ pub(super) const PLAIN_SIZE: usize = 0x38;
 
 pub(super) const ENTRY_VERSION: u16 = 0x0101;
 
+/// Entries from before CUDA 5, whose header may end after the flags.
+pub(super) const OLD_ENTRY_VERSION: u16 = 0x0100;
+pub(super) const OLD_FIXED_LEN: u64 = 48;
+
 pub(super) const PTX: u16 = 1;
 pub(super) const CUBIN: u16 = 2;
 pub(super) const LTO_IR: u16 = 8;
@@ -31,6 +35,7 @@ pub(super) const IS_64_BIT: u64 = 0x1;
 pub(super) const LINUX_HOST: u64 = 0x10;
 /// Linux, macOS and Windows.
 pub(super) const ANY_HOST: u64 = 0x70;
+pub(super) const ZLIB: u64 = 0x1000;
 pub(super) const LZ4: u64 = 0x2000;
 pub(super) const ZSTD: u64 = 0x8000;
 pub(super) const SCRAMBLED: u64 = 0x1_0000;

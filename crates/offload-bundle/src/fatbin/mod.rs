@@ -28,6 +28,13 @@ impl<'data> Fatbin<'data> {
     /// [`candidates`](Self::candidates) hit.
     pub fn parse(data: &'data [u8], limits: &Limits) -> Result<Self> {
         let header = slice(data, "the fatbin header", 0, HEADER_LEN)?;
+        if header.starts_with(&SIGNATURE[..4])
+            && let version @ 2.. = LE::read_u16(&header[4..])
+        {
+            return Err(Error::Unsupported(format!(
+                "unknown fatbin version {version}"
+            )));
+        }
         if !header.starts_with(&SIGNATURE) {
             return Err(Error::malformed(0, "not a version 1 fatbin"));
         }

@@ -178,7 +178,15 @@ impl Entry<'_> {
     ///
     /// A group that keeps several images stays a group, which must be compressed. Otherwise each
     /// image becomes an ordinary entry, so the result can be any number of entries.
-    pub fn rewrite(&self, changes: &[Change<'_>], encoding: Encoding) -> Result<Vec<u8>> {
+    ///
+    /// An entry of version 0x0100 is kept as it is: its header has no room for other encodings.
+    /// zlib is not written, so asking for it leaves the images uncompressed.
+    pub fn rewrite(&self, changes: &[Change<'_>], mut encoding: Encoding) -> Result<Vec<u8>> {
+        let is_old = LE::read_u16(&self.stored()[VERSION..]) == OLD_ENTRY_VERSION;
+        if is_old && matches!(changes, [Change::Keep]) {
+            return Ok(self.stored().to_vec());
+        }
+        encoding.method.take_if(|method| *method == Method::Zlib);
         let mut buffer = Vec::new();
         let needs_payload = changes.iter().any(|change| matches!(change, Change::Keep));
         let payload = match needs_payload {
@@ -254,7 +262,10 @@ fn entry(header: &[u8], payload: &[u8], encoding: Encoding) -> Result<Vec<u8>> {
     LE::write_u32(&mut entry[HEADER_SIZE..], to_u32(header.len())?);
     LE::write_u64(&mut entry[STORED_SIZE..], padded as u64);
     LE::write_u32(&mut entry[COMPRESSED_SIZE..], compressed_size);
-    LE::write_u64(&mut entry[FLAGS..], flags(header) & !(LZ4 | ZSTD) | flag);
+    LE::write_u64(
+        &mut entry[FLAGS..],
+        flags(header) & !(ZLIB | LZ4 | ZSTD) | flag,
+    );
     LE::write_u64(&mut entry[PLAIN_SIZE..], plain_size);
     Ok(entry)
 }

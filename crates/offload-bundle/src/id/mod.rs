@@ -171,7 +171,7 @@ impl EntryId {
     pub fn identity(&self) -> String {
         let mut features: Vec<_> = self.features().collect();
         features.sort_unstable();
-        let triple = Triple(self.triple()).meaning().0.join("-");
+        let triple = self.triple_meaning().0.join("-");
         format!(
             "{}-{triple}-{}:{}",
             self.kind(),
@@ -198,14 +198,22 @@ impl EntryId {
 
     fn serves_target(&self, request: &EntryId) -> bool {
         let same_triple = || {
-            let (ours, theirs) = (Triple(self.triple()), Triple(request.triple()));
-            ours == theirs || ours.meaning() == theirs.meaning()
+            self.triple() == request.triple() || self.triple_meaning() == request.triple_meaning()
         };
         self.processor() == request.processor()
             && self
                 .features()
                 .all(|feature| request.features().any(|asked| asked == feature))
             && same_triple()
+    }
+
+    /// The subarchitecture in `amdgpu9.06` says nothing that a processor does not.
+    fn triple_meaning(&self) -> Triple<'_> {
+        let mut triple = Triple(self.triple());
+        if triple.is_amdgpu() && !self.processor().is_empty() {
+            triple.0[0] = "amdgcn";
+        }
+        triple.meaning()
     }
 
     fn part(&self, range: &Range<u16>) -> &str {
@@ -228,7 +236,7 @@ pub fn find_conflict<'a>(
 ) -> Option<(&'a EntryId, &'a EntryId)> {
     let mut groups: BTreeMap<_, Vec<&EntryId>> = BTreeMap::new();
     for id in ids {
-        let key = (id.kind(), Triple(id.triple()).meaning(), id.processor());
+        let key = (id.kind(), id.triple_meaning(), id.processor());
         groups.entry(key).or_default().push(id);
     }
     let names = |id: &'a EntryId| id.features().map(|name| name.trim_end_matches(['+', '-']));

@@ -3,7 +3,7 @@
 /// Architectures, each with its other spellings.
 const ARCHITECTURES: &[&[&str]] = &[
     &["x86_64", "amd64", "x86_64h"],
-    &["amdgcn"],
+    &["amdgcn", "amdgpu"],
     &["nvptx64"],
     &["i386", "i486", "i586", "i686"],
     &["aarch64", "arm64", "arm64e", "arm64ec"],
@@ -140,6 +140,13 @@ impl<'a> Triple<'a> {
         (aliased.map(|names| names[0]))
             .or_else(|| by_name(PLAIN_ARCHITECTURES, name))
             .or_else(|| by_prefix(VERSIONED_ARCHITECTURES, name).map(|_| name))
+    }
+
+    /// Whether the architecture is `amdgcn`, or `amdgpu` with or without a subarchitecture.
+    pub fn is_amdgpu(self) -> bool {
+        let rest = self.0[0].strip_prefix("amdgpu");
+        self.0[0] == "amdgcn"
+            || rest.is_some_and(|rest| rest.chars().next().is_none_or(|c| c.is_ascii_digit()))
     }
 
     /// The spelling that LLVM 22 stores.

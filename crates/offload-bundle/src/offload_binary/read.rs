@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use byteorder::{ByteOrder, LE};
 
+use super::Record;
 use crate::bytes::{check_range, slice};
 use crate::id::MAX_ID_LEN;
 use crate::{Error, Limits, Result};
@@ -42,29 +43,21 @@ pub struct Image<'data> {
 }
 
 impl<'data> OffloadBinary<'data> {
-    /// Reads the record at the start of `data`, in version 1 or 2.
+    /// Reads the record at the start of `data`, in version 1, 2 or 3. A compressed one has to go
+    /// through [`Record::inflate`] first.
     pub fn parse(data: &'data [u8], limits: &Limits) -> Result<Self> {
-        let header = slice(data, "the offload binary's header", 0, HEADER_LEN)?;
-        if !header.starts_with(MAGIC) {
-            return Err(Error::malformed(0, "not an offload binary"));
-        }
-        let [size, entries_at, entries] = [8, 16, 24].map(|at| LE::read_u64(&header[at..]));
-        let (count, string_len) = match LE::read_u32(&header[4..]) {
-            1 => (1, 16),
-            2 => (entries, 24),
-            other => {
-                return Err(Error::Unsupported(format!(
-                    "unknown offload binary version {other}"
-                )));
-            }
-        };
-        if size < header.len() as u64 {
-            return Err(Error::malformed(
-                8,
-                "the offload binary is smaller than its header",
+        let record = Record::parse(data, limits)?;
+        if record.method().is_some() {
+            return Err(Error::Unsupported(
+                "the offload binary is compressed".into(),
             ));
         }
-        let record = slice(data, "the offload binary", 0, size)?;
+        let [entries_at, entries] = [16, 24].map(|at| LE::read_u64(&data[at..]));
+        let (count, string_len) = match record.version {
+            1 => (1, 16),
+            _ => (entries, 24),
+        };
+        let record = record.stored();
         limits.check_entries(count)?;
         let entries = slice(
             record,
@@ -81,7 +74,7 @@ impl<'data> OffloadBinary<'data> {
         })
     }
 
-    /// The images: one in version 1, any number in version 2.
+    /// The images: one in version 1, any number after it.
     pub fn images(&self) -> &[Image<'data>] {
         &self.images
     }

@@ -55,6 +55,6 @@ fn truncations_and_later_versions_are_refused() {
             .to_string()
     };
     assert!((0..file.len()).all(|len| error(&file[..len]).starts_with("truncated")));
-    file[4] = 3;
-    assert_eq!(error(&file), "unknown offload binary version 3");
+    file[4] = 4;
+    assert_eq!(error(&file), "unknown offload binary version 4");
 }

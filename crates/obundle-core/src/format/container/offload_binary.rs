@@ -1,15 +1,16 @@
 //! LLVM's offload binaries. The records that follow one another are the targets of one unit, and
 //! so count as one container.
 
-use std::ops::Range;
+use std::borrow::Cow;
 
-use offload_bundle::offload_binary::{Builder, NewImage, OffloadBinary as Record};
+use offload_bundle::offload_binary::{self, Builder, NewImage, Record};
 use offload_bundle::{Format, Limits};
 
 use super::interface::*;
 use crate::error::Cause;
 use crate::image_info::ImageInfo;
-use crate::source::{Bytes, Rope};
+use crate::shares::Shares;
+use crate::source::{Bytes, Rope, Spool};
 
 pub struct OffloadBinary;
 
@@ -22,29 +23,52 @@ impl ContainerFormat for OffloadBinary {
         let records = records(rest, limits)?;
         let end = records
             .last()
-            .map(|(start, last)| *start as u64 + last.size());
-        Ok(Size::plain(end.unwrap_or(0)))
+            .map(|(start, last)| start + last.stored().len());
+        let mut size = Size::plain(end.unwrap_or(0) as u64);
+        for (_, record) in records
+            .iter()
+            .filter(|(_, record)| record.method().is_some())
+        {
+            size.plain = size.plain.saturating_add(record.plain_size());
+            size.memory = size.memory.saturating_add(record.plain_size());
+            size.is_stream = true;
+        }
+        Ok(size)
     }
 
     fn open(&self, bytes: &Bytes, context: &Opening<'_>) -> Result<Table, Cause> {
         let limits = context.budget.container_limits();
-        let (mut entries, mut ranges) = (Vec::new(), Vec::new());
+        let (mut entries, mut opened, mut payloads) = (Vec::new(), Vec::new(), Vec::new());
         for (start, record) in records(bytes, &limits)? {
-            for image in record.images() {
-                ranges.push(start + image.range.start..start + image.range.end);
+            let stored = bytes.slice(start..start + record.stored().len());
+            let plain = match record.inflate()? {
+                Cow::Borrowed(_) => stored.clone(),
+                Cow::Owned(inflated) => Spool::keep(inflated)?,
+            };
+            let parsed = offload_binary::OffloadBinary::parse(&plain, &limits)?;
+            let sizes = parsed.images().iter().map(|image| image.range.len() as u64);
+            let mut shares = Shares::new(stored.len() as u64, sizes);
+            for image in parsed.images() {
+                let mut info = ImageInfo::labelled(image.arch, image.range.len() as u64);
+                if let Some(method) = record.method() {
+                    (info.stored_size, info.compression) = (shares.take(info.size), Some(method));
+                }
+                payloads.push(plain.slice(image.range.clone()));
                 entries.push(Entry {
-                    info: ImageInfo::labelled(image.arch, image.range.len() as u64),
+                    info,
                     architecture: image.triple.split('-').next().map(str::to_owned),
                 });
             }
+            limits.check_entries(entries.len() as u64)?;
+            opened.push(Opened { stored, plain });
         }
         Ok(Table {
             layout: Layout::OffloadBinary,
             header: None,
             entries,
             payloads: Box::new(Records {
-                bytes: bytes.clone(),
-                ranges,
+                records: opened,
+                payloads,
                 limits,
             }),
         })
@@ -53,30 +77,52 @@ impl ContainerFormat for OffloadBinary {
 
 /// The records at the start of `data` with their offsets, up to the first that does not parse.
 fn records<'a>(data: &'a [u8], limits: &Limits) -> Result<Vec<(usize, Record<'a>)>, Cause> {
-    let (mut records, mut images) = (Vec::new(), 0);
-    let mut next = Some((0, Record::parse(data, limits)?));
-    while let Some((start, record)) = next {
-        images += record.images().len().max(1) as u64;
+    let (mut records, mut images, mut inflated) = (Vec::new(), 0, 0u64);
+    let mut next = Some((0, parse(data, limits)?));
+    while let Some((start, (record, count))) = next {
+        images += count.max(1) as u64;
         limits.check_entries(images)?;
-        let end = (start + record.size() as usize).next_multiple_of(8);
+        if record.method().is_some() {
+            inflated = inflated.saturating_add(record.plain_size());
+            limits.check_size(inflated)?;
+        }
+        let end = (start + record.stored().len()).next_multiple_of(8);
         let rest = data.get(end..).unwrap_or_default();
-        next = Record::parse(rest, limits).ok().map(|record| (end, record));
+        next = parse(rest, limits).ok().map(|parsed| (end, parsed));
         records.push((start, record));
     }
     Ok(records)
 }
 
+/// A record, and as many images as it shows without being decompressed.
+fn parse<'a>(data: &'a [u8], limits: &Limits) -> offload_bundle::Result<(Record<'a>, usize)> {
+    let record = Record::parse(data, limits)?;
+    let count = match record.method() {
+        Some(_) => 0,
+        None => offload_binary::OffloadBinary::parse(data, limits)?
+            .images()
+            .len(),
+    };
+    Ok((record, count))
+}
+
+struct Opened {
+    stored: Bytes,
+    plain: Bytes,
+}
+
 struct Records {
-    bytes: Bytes,
-    ranges: Vec<Range<usize>>,
+    records: Vec<Opened>,
+    payloads: Vec<Bytes>,
     limits: Limits,
 }
 
 impl Payloads for Records {
     fn get(&self, index: usize) -> Result<Bytes, Cause> {
-        Ok(self.bytes.slice(self.ranges[index].clone()))
+        Ok(self.payloads[index].clone())
     }
 
+    /// A record that changes becomes one of version 1 for each of its images.
     fn rebuild(
         &self,
         _: &[ImageInfo],
@@ -94,9 +140,10 @@ impl Payloads for Records {
                 "an offload binary cannot be left without images",
             ));
         }
-        let (mut builder, mut inputs) = (Builder::new(), vec![&self.bytes]);
-        for (start, record) in records(&self.bytes, &self.limits)? {
-            let stored = &self.bytes[start..][..record.size() as usize];
+        let (mut builder, mut inputs) = (Builder::new(), Vec::new());
+        for Opened { stored, plain } in &self.records {
+            let record = offload_binary::OffloadBinary::parse(plain, &self.limits)?;
+            inputs.extend([stored, plain]);
             let own;
             (own, changes) = changes.split_at(record.images().len());
             if own.iter().all(Change::is_keep) {
@@ -106,7 +153,7 @@ impl Payloads for Records {
             for (image, change) in record.images().iter().zip(own) {
                 match change {
                     Change::Keep => {
-                        builder.push(&NewImage::like(image, &stored[image.range.clone()]))
+                        builder.push(&NewImage::like(image, &plain[image.range.clone()]))
                     }
                     Change::Remove => {}
                     Change::Replace(new) => {
