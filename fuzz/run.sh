@@ -43,11 +43,14 @@ seed() {
     entry_id)
       words host-x86_64-unknown-linux host-x86_64-w64-mingw32- openmp-nvptx64-nvidia-cuda--sm_70 \
         'hip-amdgcn-amd-amdhsa-gfx906\nhipv4-amdgcn-amd-amdhsa--gfx906:sramecc+:xnack-' ;;
-    fatbin) cp "$nvidia"/*.fatbin "$corpus" ;;
+    fatbin) cp "$nvidia"/*.fatbin "$corpus" && python3 unusual_seeds.py "$1" "$corpus" ;;
     names)
       words gfx908:sramecc+:xnack- gfx10-3-generic sm_90a compute_75 7.5 'RTX 2080' MI100 90008 \
         _ZN36_GLOBAL__N__1a2b3c4d_7_anon_cu_5e6f7a8b1kEv __nv_static_25__1a2b3c4d_4_k_cu__Z1kv ;;
-    offload_binary) from '\x10\xff\x10\xad' "$nvidia"/clang.o && from '\x10\xff\x10\xad' "$amd"/rdc_new.o ;;
+    offload_binary)
+      from '\x10\xff\x10\xad' "$nvidia"/clang.o && from '\x10\xff\x10\xad' "$amd"/rdc_new.o
+      python3 unusual_seeds.py "$1" "$corpus" ;;
+    packager_arguments) words '-o out --image=file=k.o,triple=t,feature=a,feature=b --archive=1 -- in' ;;
     pe_rewrite) cp "$linked"/*.{dll,obj} "$nvidia"/w.dll "$corpus" ;;
     ptx) cp "$nvidia"/*.ptx "$nvidia"/expected/*.ptx "$corpus" ;;
     response_file) words '-type=o "-input=a b"\r\n-output=C:\\x\\"y' '\xff\xfe-\x00a\x00 \x00b\x00' ;;

@@ -9,6 +9,7 @@ mod figure_options;
 mod gpus;
 mod message;
 mod outcome;
+mod packager;
 mod printable;
 mod process;
 mod progress;
@@ -22,6 +23,7 @@ use std::process::ExitCode;
 fn main() -> ExitCode {
     let arguments: Vec<_> = std::env::args_os().collect();
     match arguments.first() {
+        Some(program) if packager::is_wanted(program) => packager::main(&arguments),
         Some(program) if compat::is_wanted(program, arguments.get(1)) => compat::main(&arguments),
         _ => cli::main(arguments),
     }

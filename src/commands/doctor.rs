@@ -10,7 +10,7 @@ use crate::outcome::Outcome;
 use crate::printable::Printable;
 use crate::report::{Format, Out, Sheet};
 use crate::status::Status;
-use crate::toolchain::{Compiler, Install, Machine, Problem, Shell, Survey, Tool, Vendor};
+use crate::toolchain::{Compiler, Install, Machine, Problem, Shell, Survey, Tool, Vendor, shim};
 
 /// Find ROCm and CUDA, and say what a compiler is missing
 #[derive(clap::Args)]
@@ -32,6 +32,9 @@ pub struct Args {
     /// [default: $OBUNDLE_SYSROOT, or /]
     #[arg(long, value_name = "DIR")]
     sysroot: Option<PathBuf>,
+    /// Also check the shim in this directory; repeatable
+    #[arg(long, value_name = "DIR")]
+    shim: Vec<PathBuf>,
     /// How long to wait for each program that is tried
     #[arg(long, value_name = "SECONDS", default_value = "10")]
     timeout: NonZeroU32,
@@ -50,10 +53,19 @@ pub fn run(args: &Args) -> Result<Status> {
         "{} is not a directory",
         message::quoted(&sysroot)
     );
-    let survey = Survey::of(&Machine {
+    for dir in &args.shim {
+        let bundler = shim::path_of(dir, crate::compat::NAME);
+        ensure!(
+            shim::is_obundle(&bundler),
+            "there is no shim in {}",
+            message::quoted(dir)
+        );
+    }
+    let machine = Machine {
         sysroot,
         timeout: Duration::from_secs(args.timeout.get().into()),
-    });
+    };
+    let survey = Survey::of(&machine, &args.shim);
 
     if args.json {
         print_json(&survey)?;

@@ -1,17 +1,13 @@
-//! LLVM's option syntax. clap has neither its single dashes nor its error texts.
+//! The bundler's command line.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use obundle_core::Bytes;
 use obundle_core::internal::os::path_from_bytes;
-use obundle_core::internal::response_file::{self, Quoting};
 
+use super::expansion::expand;
+use super::syntax::{self, text};
 use crate::message;
-
-const MAX_RESPONSE_DEPTH: usize = 64;
-/// Files that each name another twice would otherwise multiply without bound.
-const MAX_RESPONSE_FILES: usize = 10_000;
 
 /// The options as given, not yet checked against each other.
 #[derive(Default)]
@@ -42,33 +38,29 @@ pub enum Parsed {
 }
 
 pub fn parse(raw: &[OsString]) -> Parsed {
-    let mut expansion = Expansion::default();
-    if let Err(error) = expansion.add(raw.iter().map(|word| word.as_encoded_bytes().to_vec())) {
-        return Parsed::Errors(vec![error]);
-    }
+    let words = match expand(raw) {
+        Ok(words) => words,
+        Err(error) => return Parsed::Errors(vec![error]),
+    };
+    let unknown = |word| syntax::unknown(word, message::program());
     let mut arguments = Box::<Arguments>::default();
     let mut errors = Vec::new();
-    let mut words = expansion.words.iter().map(Vec::as_slice);
+    let mut words = words.iter().map(Vec::as_slice);
     while let Some(word) = words.next() {
         if word == b"--" {
             errors.extend(words.by_ref().map(unknown));
             break;
         }
-        let option = word
-            .strip_prefix(b"--")
-            .or(word.strip_prefix(b"-"))
-            .unwrap_or_default();
-        let mut parts = option.splitn(2, |byte| *byte == b'=');
-        let name = str::from_utf8(parts.next().unwrap_or_default()).unwrap_or_default();
+        let (name, attached) = syntax::option(word).unwrap_or_default();
         match name {
-            "help" | "help-hidden" | "help-list" | "help-list-hidden" => return Parsed::Help,
+            _ if syntax::HELP.contains(&name) => return Parsed::Help,
             "version" => return Parsed::Version,
             _ => {}
         }
-        match arguments.set(name, parts.next(), &mut words) {
+        match arguments.set(name, attached, &mut words) {
             Ok(true) => {}
             Ok(false) => errors.push(unknown(word)),
-            Err(problem) => errors.push(format!("for the --{name} option: {problem}")),
+            Err(problem) => errors.push(syntax::misused(name, &problem)),
         }
     }
     if arguments.file_type.is_none() {
@@ -81,18 +73,6 @@ pub fn parse(raw: &[OsString]) -> Parsed {
     }
 }
 
-fn unknown(word: &[u8]) -> String {
-    format!(
-        "Unknown command line argument '{}'.  Try: '{} --help'",
-        text(word),
-        message::program()
-    )
-}
-
-fn text(word: &[u8]) -> String {
-    String::from_utf8_lossy(word).into_owned()
-}
-
 impl Arguments {
     /// Returns whether there is an option called `name`.
     fn set<'a>(
@@ -101,20 +81,9 @@ impl Arguments {
         attached: Option<&'a [u8]>,
         following: &mut impl Iterator<Item = &'a [u8]>,
     ) -> Result<bool, String> {
-        let mut value = || {
-            attached
-                .or_else(|| following.next())
-                .ok_or("requires a value!")
-        };
+        let mut value = || syntax::value(attached, following);
         let items = |list: &'a [u8]| list.split(|byte| *byte == b',');
-        let flag = || match attached.unwrap_or_default() {
-            b"" | b"1" | b"true" | b"True" | b"TRUE" => Ok(true),
-            b"0" | b"false" | b"False" | b"FALSE" => Ok(false),
-            other => Err(format!(
-                "'{}' is invalid value for boolean argument! Try 0 or 1",
-                text(other)
-            )),
-        };
+        let flag = || syntax::flag(attached);
         match name {
             "type" => self.file_type = Some(text(value()?)),
             "targets" => self.targets.extend(items(value()?).map(text)),
@@ -132,7 +101,7 @@ impl Arguments {
             "compress" => self.compress = Some(flag()?),
             "verbose" => self.verbose = Some(flag()?),
             "h" => self.help = flag()?,
-            "###" | "color" | "print-options" | "print-all-options" => _ = flag()?,
+            _ if name == "###" || syntax::IGNORED.contains(&name) => _ = flag()?,
             _ => return Ok(false),
         }
         Ok(true)
@@ -156,55 +125,4 @@ fn number<T: TryFrom<i64>>(word: &[u8], kind: &str) -> Result<T, String> {
         .filter(|_| !digits.starts_with(['+', '-']))
         .and_then(|value| T::try_from(sign * value).ok())
         .ok_or_else(|| format!("'{given}' value invalid for {kind} argument!"))
-}
-
-/// The command line with each `@file` replaced by the file's words.
-#[derive(Default)]
-struct Expansion {
-    words: Vec<Vec<u8>>,
-    open_files: Vec<PathBuf>,
-    files_read: usize,
-}
-
-impl Expansion {
-    fn add(&mut self, words: impl IntoIterator<Item = Vec<u8>>) -> Result<(), String> {
-        for word in words {
-            // A file that does not exist leaves the word as it is.
-            match word
-                .strip_prefix(b"@")
-                .map(path_from_bytes)
-                .filter(|path| path.exists())
-            {
-                Some(path) => self.add_file(path)?,
-                None => self.words.push(word),
-            }
-        }
-        Ok(())
-    }
-
-    fn add_file(&mut self, path: PathBuf) -> Result<(), String> {
-        let name = message::quoted(&path);
-        self.files_read += 1;
-        if self.open_files.contains(&path) {
-            return Err(format!("recursive expansion of: {name}"));
-        }
-        if self.open_files.len() >= MAX_RESPONSE_DEPTH || self.files_read > MAX_RESPONSE_FILES {
-            return Err(format!("too many nested response files at {name}"));
-        }
-        let contents = Bytes::open(&path).map_err(|error| {
-            format!(
-                "cannot open file {name}: {}",
-                message::describe(&error.into())
-            )
-        })?;
-        let quoting = if cfg!(windows) {
-            Quoting::Windows
-        } else {
-            Quoting::Gnu
-        };
-        self.open_files.push(path);
-        self.add(response_file::split(&contents, quoting))?;
-        self.open_files.pop();
-        Ok(())
-    }
 }

@@ -5,10 +5,12 @@
 mod archive;
 mod arguments;
 mod bundle;
+mod expansion;
 mod extract;
 mod job;
 mod part;
 mod source;
+pub mod syntax;
 mod unbundle;
 mod verbose;
 
@@ -22,6 +24,7 @@ use obundle_core::internal::output::Batch;
 
 use crate::message;
 use arguments::Parsed;
+pub use expansion::expand;
 use job::{Action, Job};
 
 pub const NAME: &str = "clang-offload-bundler";
@@ -33,24 +36,39 @@ const VERSION: &str = concat!(
     ")\n"
 );
 
+/// The name that the program was called by, such as `x86_64-linux-clang-offload-bundler-19.exe`.
+pub struct ProgramName {
+    /// In lower case, without the directory, the version and `.exe`.
+    stem: String,
+    /// The major version.
+    pub version: Option<u64>,
+}
+
+impl ProgramName {
+    pub fn of(program: &OsStr) -> ProgramName {
+        let name = Path::new(program).file_name().unwrap_or_default();
+        let name = name.to_string_lossy().to_lowercase();
+        let name = name.strip_suffix(".exe").unwrap_or(&name);
+        let is_version = |suffix: &str| suffix.chars().all(|c| c.is_ascii_digit() || c == '.');
+        let versioned = name.rsplit_once('-').filter(|pair| is_version(pair.1));
+        let (stem, version) = versioned.unwrap_or((name, ""));
+        ProgramName {
+            stem: stem.to_owned(),
+            version: version
+                .split('.')
+                .next()
+                .and_then(|major| major.parse().ok()),
+        }
+    }
+
+    pub fn is(&self, tool: &str) -> bool {
+        self.stem.ends_with(tool)
+    }
+}
+
 /// Whether the program's name or its first argument asks for this mode.
 pub fn is_wanted(program: &OsStr, first: Option<&OsString>) -> bool {
-    let name = Path::new(program)
-        .file_name()
-        .unwrap_or_default()
-        .to_string_lossy()
-        .to_lowercase();
-    let name = name.strip_suffix(".exe").unwrap_or(&name);
-    let is_version = |suffix: &str| {
-        suffix
-            .bytes()
-            .all(|byte| byte.is_ascii_digit() || byte == b'.')
-    };
-    let name = name
-        .rsplit_once('-')
-        .filter(|pair| is_version(pair.1))
-        .map_or(name, |pair| pair.0);
-    name.ends_with(NAME)
+    ProgramName::of(program).is(NAME)
         || first.is_some_and(|first| {
             matches!(first.as_encoded_bytes().first(), Some(b'-' | b'@'))
                 && !["-h", "--help", "-V", "--version"]
@@ -63,17 +81,24 @@ pub fn main(arguments: &[OsString]) -> ExitCode {
     message::set_program(arguments[0].to_string_lossy().into_owned());
     crate::process::set_up(1);
     let print = |text: &str| Ok(io::stdout().write_all(text.as_bytes())?);
-    let result = match arguments::parse(&arguments[1..]) {
+    exit_code(match arguments::parse(&arguments[1..]) {
         Parsed::Help => print(include_str!("help.txt")),
         Parsed::Version => print(VERSION),
         Parsed::Arguments(arguments) => Job::new(*arguments).and_then(|job| run(&job)),
-        Parsed::Errors(errors) => {
-            errors
-                .iter()
-                .for_each(|error| message::print_line(format_args!("{NAME}: {error}")));
-            return ExitCode::FAILURE;
-        }
-    };
+        Parsed::Errors(errors) => return refuse(NAME, &errors),
+    })
+}
+
+/// Reports what is wrong with the command line of `tool`.
+pub fn refuse(tool: &str, errors: &[String]) -> ExitCode {
+    for error in errors {
+        message::print_line(format_args!("{tool}: {error}"));
+    }
+    ExitCode::FAILURE
+}
+
+/// Reports a failure as LLVM's programs do.
+pub fn exit_code(result: Result<()>) -> ExitCode {
     let Err(error) = result else {
         return ExitCode::SUCCESS;
     };

@@ -7,8 +7,8 @@ use serde::Serialize;
 
 use super::install::{self, DEVICE_LIB_VARIABLE, Install, Vendor};
 use super::machine::Machine;
-use super::search;
 use super::tool::Tool;
+use super::{search, shim};
 use crate::compat::NAME as BUNDLER;
 
 #[derive(Serialize)]
@@ -22,16 +22,6 @@ pub struct Compiler {
 }
 
 pub fn find(machine: &Machine, installs: &[Install]) -> Vec<Compiler> {
-    let mut paths: Vec<PathBuf> = machine
-        .search_path()
-        .iter()
-        .flat_map(|dir| clangs_in(dir))
-        .collect();
-    let rocms = installs
-        .iter()
-        .filter(|install| install.vendor == Vendor::Amd);
-    paths.extend(rocms.filter_map(|rocm| rocm.vendor.layouts().program(&rocm.root, "clang")));
-
     let rocm = install::preferred(installs, Vendor::Amd);
     let bitcode_dir = rocm.and_then(|rocm| rocm.bitcode_dir.as_deref());
     let examine = |path| {
@@ -44,7 +34,35 @@ pub fn find(machine: &Machine, installs: &[Install]) -> Vec<Compiler> {
             clang,
         }
     };
-    search::distinct(paths).into_iter().map(examine).collect()
+    clangs(machine, installs).into_iter().map(examine).collect()
+}
+
+/// The first working clang of those that [`find`] lists.
+pub fn default_clang(machine: &Machine) -> Option<Tool> {
+    (clangs(machine, &install::find(machine)).into_iter())
+        .map(|path| Tool::probe(machine, "clang", path))
+        .find(|clang| clang.failure.is_none() && clang.version.is_some())
+}
+
+/// The real `clang-linker-wrapper` of `clang`, with links followed.
+pub fn linker_wrapper(machine: &Machine, clang: &Path) -> Option<PathBuf> {
+    let mut question = Command::new(clang);
+    question.arg(format!("-print-prog-name={}", shim::WRAPPER));
+    let answer = machine.run(question.env_remove("COMPILER_PATH")).ok()?;
+    let path = Path::new(answer.text.lines().last()?);
+    let real = search::resolve(path);
+    let is_copy = real.iter().any(|part| part == shim::PRIVATE);
+    (path != Path::new(shim::WRAPPER) && real.is_file() && !is_copy).then_some(real)
+}
+
+/// Those on `PATH`, then ROCm's.
+fn clangs(machine: &Machine, installs: &[Install]) -> Vec<PathBuf> {
+    let mut paths = Vec::from_iter(machine.search_path().iter().flat_map(|dir| clangs_in(dir)));
+    let rocms = installs
+        .iter()
+        .filter(|install| install.vendor == Vendor::Amd);
+    paths.extend(rocms.filter_map(|rocm| rocm.vendor.layouts().program(&rocm.root, "clang")));
+    search::distinct(paths)
 }
 
 /// `clang` and `clang-22`, but not `clang-format`.

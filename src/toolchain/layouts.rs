@@ -30,7 +30,13 @@ pub struct Layouts {
 pub const ROCM: Layouts = Layouts {
     variables: &["ROCM_PATH", "HIP_PATH", "ROCM_HOME"],
     in_site_packages: &["_rocm_sdk_devel", "_rocm_sdk_core"],
-    in_system: &["opt/rocm", "opt/rocm-*", "usr/local", "usr"],
+    in_system: &[
+        "opt/rocm",
+        "opt/rocm/core-*",
+        "opt/rocm-*",
+        "usr/local",
+        "usr",
+    ],
     in_program_files: &["AMD/ROCm/*"],
     markers: &["hipcc"],
     bitcode_dirs: &[

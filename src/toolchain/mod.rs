@@ -10,10 +10,13 @@ mod layouts;
 mod machine;
 mod search;
 mod setting;
+pub mod shim;
 mod tool;
 
+use std::path::{Path, PathBuf};
+
 pub use self::advice::Problem;
-pub use self::compiler::Compiler;
+pub use self::compiler::{Compiler, default_clang, linker_wrapper};
 pub use self::install::{Install, Vendor};
 pub use self::machine::Machine;
 pub use self::setting::{Setting, Shell};
@@ -30,10 +33,11 @@ pub struct Survey {
 }
 
 impl Survey {
-    pub fn of(machine: &Machine) -> Survey {
+    /// `shims` are directories that builds name with `-B`, which nothing else reveals.
+    pub fn of(machine: &Machine, shims: &[PathBuf]) -> Survey {
         let installs = install::find(machine);
         let compilers = compiler::find(machine, &installs);
-        let (problems, settings) = advice::give(machine, &installs, &compilers);
+        let (problems, settings) = advice::give(machine, &installs, &compilers, shims);
         Survey {
             installs,
             compilers,
@@ -44,6 +48,6 @@ impl Survey {
 }
 
 /// Serializes a path that may not be UTF-8, which serde would refuse.
-fn lossy<S: serde::Serializer>(path: &std::path::Path, to: S) -> Result<S::Ok, S::Error> {
+fn lossy<S: serde::Serializer>(path: &Path, to: S) -> Result<S::Ok, S::Error> {
     to.collect_str(&path.display())
 }

@@ -38,6 +38,10 @@ impl Tool {
         }
     }
 
+    pub fn major_version(&self) -> Option<u64> {
+        search::numbers(self.version.as_deref()?).first().copied()
+    }
+
     /// Whether both versions are known and differ within their first `parts` numbers.
     pub fn differs_from(&self, other: &Tool, parts: usize) -> bool {
         let release = |version| search::numbers(version).into_iter().take(parts);

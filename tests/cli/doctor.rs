@@ -2,6 +2,8 @@
 
 #[cfg(unix)]
 mod programs;
+#[cfg(unix)]
+mod shims;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -326,5 +328,19 @@ fn writes_powershell_for_a_windows_sdk() {
         machine.stdout(&["--env", "--shell", "powershell"]),
         "$env:ROCM_PATH = \"@/Program Files/AMD/ROCm/6.2\"\n\
          $env:PATH += [IO.Path]::PathSeparator + \"@/Program Files/AMD/ROCm/6.2/bin\"\n"
+    );
+}
+
+#[test]
+fn rocm_is_found_under_core_and_a_version() {
+    let mut machine = Machine::new();
+    machine.bitcode("opt/rocm/core-7.14/lib/llvm/amdgcn/bitcode");
+    machine.bitcode("opt/rocm/core-10.0/lib/llvm/amdgcn/bitcode");
+    machine.file("opt/rocm/core-10.0/.info/version", "10.0.1");
+    let roots = json!(["@/opt/rocm/core-10.0", "@/opt/rocm/core-7.14"]);
+    assert_eq!(machine.column("installs", "root"), roots);
+    assert_eq!(
+        machine.column("installs", "version"),
+        json!(["10.0.1", "7.14"])
     );
 }

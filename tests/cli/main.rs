@@ -4,5 +4,7 @@ mod bundler;
 mod doctor;
 mod inspect;
 mod manual;
+#[cfg(unix)]
+mod packager;
 mod util;
 mod versions;

@@ -1,7 +1,10 @@
 //! Turns what was found into problems, their fixes, and the variables to set.
 
+mod shims;
 mod tools;
 mod variables;
+
+use std::path::PathBuf;
 
 use serde::Serialize;
 
@@ -22,6 +25,7 @@ pub fn give(
     machine: &Machine,
     installs: &[Install],
     compilers: &[Compiler],
+    shims: &[PathBuf],
 ) -> (Vec<Problem>, Vec<Setting>) {
     let mut advice = Advice {
         machine,
@@ -46,6 +50,7 @@ pub fn give(
     for compiler in compilers {
         advice.compiler(compiler, rocm.is_some());
     }
+    advice.shims(shims, compilers);
     (advice.problems, advice.settings)
 }
 

@@ -10,7 +10,9 @@ fn shim(suffix: &str) -> String {
 }
 
 fn run(dir: &Dir, flags: &str) -> crate::util::Outcome {
-    dir.command(&format!("shim {flags}")).arg("my bin").run()
+    let command = dir.command(&format!("shim {flags}")).arg("my bin");
+    let without_clang = command.env("PATH", "").env("OBUNDLE_SYSROOT", dir.root());
+    without_clang.run()
 }
 
 #[test]

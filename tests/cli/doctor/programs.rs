@@ -8,7 +8,7 @@ use serde_json::json;
 use super::Machine;
 
 impl Machine {
-    fn script(&mut self, path: &str, body: &str) -> &mut Machine {
+    pub(super) fn script(&mut self, path: &str, body: &str) -> &mut Machine {
         self.file(
             &format!("{path}.text"),
             &self.expand(&format!("#!/bin/sh\n{body}\n")),
