@@ -46,6 +46,9 @@ impl Inputs {
 pub struct Options {
     #[command(flatten)]
     pub filter: Filter,
+    /// Leave out the files, members and directories that match, such as '*.a' or tests; repeatable
+    #[arg(long, value_name = "GLOB")]
+    exclude: Vec<String>,
     #[command(flatten)]
     jobs: Jobs,
 }
@@ -55,6 +58,7 @@ impl Options {
         let mut options = self.jobs.to_core()?;
         options.checks = options.checks.max(checks);
         options.selection = Arc::new(self.filter.selection());
+        options.exclude = self.exclude.clone();
         Ok(options)
     }
 }
@@ -134,25 +138,35 @@ impl Reading {
         inspect: impl Inspect<T>,
         mut deliver: impl FnMut(Event<T>) -> Result<()>,
     ) -> Result<Outcome> {
+        let ((), outcome) = self.observed(|walk, observe| {
+            walk.run(inspect, |event| {
+                observe(&event);
+                deliver(event)
+            })
+        })?;
+        Ok(outcome)
+    }
+
+    /// Lets `work` run the walk. It must pass the events to its second argument.
+    pub fn observed<T, R>(
+        &self,
+        work: impl FnOnce(&Walk, &mut dyn FnMut(&Event<T>)) -> Result<R>,
+    ) -> Result<(R, Outcome)> {
         let options = self.walk.options();
         let (mut outcome, mut progress) = (Outcome::default(), Progress::start());
-        self.walk.run(inspect, |event| {
-            match &event {
-                // Damage is then the command's result to report.
-                Event::Error(error)
-                    if options.checks == Checks::Everything && error.cause().damage().is_some() => {
-                }
-                Event::Error(error) => outcome.add_error(error),
-                Event::FileEnd(end) => outcome.end_file(end),
-                Event::Progress(bytes, location) => progress.advance(*bytes, location),
-                _ => {}
-            }
-            deliver(event)
+        let result = work(&self.walk, &mut |event| match event {
+            // Damage is then the command's result to report.
+            Event::Error(error)
+                if options.checks == Checks::Everything && error.cause().damage().is_some() => {}
+            Event::Error(error) => outcome.add_error(error),
+            Event::FileEnd(end) => outcome.end_file(end),
+            Event::Progress(bytes, location) => progress.advance(*bytes, location),
+            _ => {}
         })?;
         if self.reports_misses {
             outcome.report_misses(&options.selection);
         }
-        Ok(outcome)
+        Ok((result, outcome))
     }
 
     /// Like [`run`](Self::run), for a command that wants only its own items.

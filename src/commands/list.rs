@@ -94,6 +94,8 @@ fn by_image(images: &[(Location, ImageInfo)]) -> Table {
         ("IMAGE", Right),
         ("TARGET", Left),
         ("KIND", Left),
+        ("VERSION", Left),
+        ("OFFSET", Right),
         ("BYTES", Right),
         ("COMPRESSION", Left),
         ("ID OR SECTION", Left),
@@ -104,6 +106,7 @@ fn by_image(images: &[(Location, ImageInfo)]) -> Table {
             .as_ref()
             .map(|id| id.as_str())
             .or(location.section());
+        let row = ImageRow::new(location.clone(), image);
         let remark = if image.duplicate_of.is_some() {
             " (duplicate)"
         } else {
@@ -117,6 +120,9 @@ fn by_image(images: &[(Location, ImageInfo)]) -> Table {
             ),
             image.target_name().to_owned(),
             image.kind.name().to_owned(),
+            row.version.unwrap_or_else(|| "-".into()),
+            row.offset
+                .map_or("-".into(), |offset| format!("{offset:#x}")),
             grouped(image.size),
             image
                 .compression

@@ -3,8 +3,11 @@
 mod native;
 
 use anyhow::{Context, Result, ensure};
-use gpu_code_object::{Gpu, ListedGpu, parse_gpu_list, split_gpu_list};
+use gpu_code_object::{
+    DriverVersion, Gpu, ListedGpu, RocmVersion, Vendor, parse_gpu_list, split_gpu_list,
+};
 use obundle_core::Keep;
+pub use obundle_core::internal::check::assumption;
 
 /// The distinct GPUs that `lists` name, in order. `native` stands for those of this machine.
 pub fn parse_gpus(lists: &[String]) -> Result<Vec<Gpu>> {
@@ -60,9 +63,25 @@ fn add_list(keep: &mut Keep, list: &str) -> Result<()> {
     Ok(())
 }
 
-/// `sramecc+ and xnack-`, if any feature was left out.
-pub fn assumption(gpu: &Gpu) -> Option<String> {
-    Some(gpu.assumed_features())
-        .filter(|features| !features.is_empty())
-        .map(|features| features.join(" and "))
+/// The runtimes that code is to be judged for.
+#[derive(Clone, Copy, clap::Args)]
+#[group(skip)]
+pub struct Runtimes {
+    /// The oldest ROCm to be served [default: the newest]
+    #[arg(long, value_name = "X.Y")]
+    pub rocm: Option<RocmVersion>,
+    /// The oldest NVIDIA driver to be served [default: the newest, or that of a native GPU]
+    #[arg(long, value_name = "N")]
+    pub driver: Option<DriverVersion>,
+}
+
+impl Runtimes {
+    /// `gpu` under its own vendor's runtime.
+    pub fn apply(self, gpu: Gpu) -> Gpu {
+        let driver = self.driver.or(gpu.driver());
+        match gpu.vendor() {
+            Vendor::Nvidia => gpu.with_driver(driver),
+            _ => gpu.with_rocm(self.rocm),
+        }
+    }
 }

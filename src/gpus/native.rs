@@ -2,30 +2,25 @@
 
 use std::env;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use gpu_code_object::{Gpu, Vendor};
+use gpu_code_object::{DriverVersion, Gpu, Vendor};
 
 const KFD_NODES: &str = "sys/class/kfd/kfd/topology/nodes";
 const NVIDIA_GPUS: &str = "proc/driver/nvidia/gpus";
+const NVIDIA_VERSION: &str = "proc/driver/nvidia/version";
+const OVERRIDE: &str = "HSA_OVERRIDE_GFX_VERSION";
 
 pub fn gpus() -> Result<Vec<Gpu>> {
     let root = crate::environment::system_root();
     let mut gpus = Vec::new();
-    for version in values(&root.join(KFD_NODES), "properties", "gfx_target_version ") {
-        // A CPU is a node too, with version 0.
-        let gpu = version.parse().ok().and_then(Gpu::from_kfd_version);
-        gpus.extend(gpu.map(as_the_runtime_sees_it).transpose()?);
+    for (node, properties) in devices(&root.join(KFD_NODES), "properties") {
+        gpus.extend(amd_gpu(&node, &properties)?);
     }
-    for model in values(&root.join(NVIDIA_GPUS), "information", "Model:") {
-        let gpu = model
-            .parse::<Gpu>()
-            .ok()
-            .filter(|gpu| gpu.vendor() == Vendor::Nvidia);
-        gpus.push(gpu.with_context(|| {
-            format!("the model '{model}' is not known; give the number from `nvidia-smi --query-gpu=compute_cap --format=csv`")
-        })?);
+    for (_, information) in devices(&root.join(NVIDIA_GPUS), "information") {
+        let gpu = value(&information, "Model:").map(nvidia_gpu).transpose()?;
+        gpus.extend(gpu.map(|gpu| gpu.with_driver(nvidia_driver(&root))));
     }
     ensure!(
         !gpus.is_empty(),
@@ -34,50 +29,89 @@ pub fn gpus() -> Result<Vec<Gpu>> {
     Ok(gpus)
 }
 
-/// The rest of the line that starts with `key`, in the `file` of each subdirectory.
-fn values(directory: &Path, file: &str, key: &str) -> Vec<String> {
-    let mut devices: Vec<_> = fs::read_dir(directory)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path())
-        .collect();
-    devices.sort();
-    let value = |device: &PathBuf| {
-        let text = fs::read_to_string(device.join(file)).ok()?;
-        text.lines()
-            .find_map(|line| line.strip_prefix(key))
-            .map(|value| value.trim().to_owned())
+/// The name of each subdirectory, with the text of its `file`.
+fn devices(directory: &Path, file: &str) -> Vec<(String, String)> {
+    let read = |entry: fs::DirEntry| {
+        let text = fs::read_to_string(entry.path().join(file)).ok()?;
+        Some((entry.file_name().into_string().ok()?, text))
     };
-    devices.iter().filter_map(value).collect()
+    let entries = fs::read_dir(directory).into_iter().flatten().flatten();
+    let mut devices = Vec::from_iter(entries.filter_map(read));
+    devices.sort();
+    devices
 }
 
-/// Applies the two variables with which the HSA runtime lets users change what a GPU is.
-fn as_the_runtime_sees_it(mut gpu: Gpu) -> Result<Gpu> {
-    if let Some(version) = env::var("HSA_OVERRIDE_GFX_VERSION")
-        .ok()
-        .filter(|version| !version.is_empty())
-    {
-        let parts: Vec<Option<u32>> = version
-            .split('.')
-            .map(|part| part.trim().parse::<u8>().ok().map(u32::from))
-            .collect();
-        let overridden = match parts[..] {
-            [Some(major), Some(minor), Some(step)] => {
-                Gpu::from_kfd_version(major * 10_000 + minor * 100 + step)
-            }
-            _ => None,
-        };
-        gpu = overridden
-            .with_context(|| format!("HSA_OVERRIDE_GFX_VERSION={version} names no GPU"))?;
-    }
-    let sign = match env::var("HSA_XNACK").as_deref() {
-        Ok("1") => '+',
-        Ok("0") => '-',
-        _ => return Ok(gpu),
+/// The rest of the line that starts with `key`.
+fn value<'a>(text: &'a str, key: &str) -> Option<&'a str> {
+    text.lines()
+        .find_map(|line| line.strip_prefix(key))
+        .map(str::trim)
+}
+
+fn nvidia_gpu(model: &str) -> Result<Gpu> {
+    let gpu = model.parse::<Gpu>().ok();
+    gpu.filter(|gpu| gpu.vendor() == Vendor::Nvidia).with_context(|| {
+        format!("the model '{model}' is not known; give the number from `nvidia-smi --query-gpu=compute_cap --format=csv`")
+    })
+}
+
+/// The open and the closed kernel module put the version after different words.
+fn nvidia_driver(root: &Path) -> Option<DriverVersion> {
+    let text = fs::read_to_string(root.join(NVIDIA_VERSION)).ok()?;
+    let words = value(&text, "NVRM version:")?.split_whitespace();
+    words
+        .filter(|word| word.contains('.'))
+        .find_map(|word| word.parse().ok())
+}
+
+/// A node's GPU, with the variables by which the HSA runtime lets users change what it is.
+/// `None` for a CPU, which is a node too.
+fn amd_gpu(node: &str, properties: &str) -> Result<Option<Gpu>> {
+    let version = value(properties, "gfx_target_version ").and_then(|text| text.parse().ok());
+    let Some(version) = version.filter(|version| *version != 0) else {
+        return Ok(None);
     };
-    // A processor without xnack ignores the variable.
-    Ok(format!("{}:xnack{sign}", gpu.target().processor())
-        .parse()
-        .unwrap_or(gpu))
+    let version = overridden_version(node)?.unwrap_or(version);
+    let mut gpu = match value(properties, "capability ").and_then(|text| text.parse().ok()) {
+        Some(capability) => Gpu::from_kfd_node(version, capability),
+        None => Gpu::from_kfd_version(version),
+    };
+    if let Some(on) = switch("HSA_ENABLE_SRAMECC") {
+        gpu = gpu.map(|gpu| gpu.with_sramecc(on));
+    }
+    if let Some(on) = switch("HSA_XNACK") {
+        gpu = gpu.map(|gpu| gpu.with_xnack(on));
+    }
+    Ok(gpu)
+}
+
+fn switch(name: &str) -> Option<bool> {
+    match env::var(name).ok()?.as_str() {
+        "1" => Some(true),
+        "0" => Some(false),
+        _ => None,
+    }
+}
+
+/// The `gfx_target_version` that a variable puts in the place of the node's own.
+fn overridden_version(node: &str) -> Result<Option<u32>> {
+    let setting =
+        |name: String| Some((env::var(&name).ok().filter(|text| !text.is_empty())?, name));
+    let Some((text, name)) =
+        setting(format!("{OVERRIDE}_{node}")).or_else(|| setting(OVERRIDE.into()))
+    else {
+        return Ok(None);
+    };
+    let parts = text
+        .split('.')
+        .map(|part| part.trim().parse::<u8>().ok().map(u32::from));
+    let version = match Vec::from_iter(parts)[..] {
+        [Some(major), Some(minor), Some(step)] => major * 10_000 + minor * 100 + step,
+        _ => 0,
+    };
+    ensure!(
+        Gpu::from_kfd_version(version).is_some(),
+        "{name}={text} names no GPU"
+    );
+    Ok(Some(version))
 }

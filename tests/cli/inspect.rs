@@ -6,12 +6,15 @@ mod check;
 mod containers;
 mod damage;
 mod diff;
+mod embedded;
 #[cfg(unix)]
 mod faults;
 mod hostile_names;
 mod kernels;
 mod limits;
+mod packages;
 mod prune;
+mod runtimes;
 mod size;
 mod slips;
 mod unbundle;

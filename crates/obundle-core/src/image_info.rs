@@ -92,6 +92,9 @@ pub struct ImageInfo {
     /// The version that its headers give: an AMD code object's, or the ISA of PTX. A fatbin does
     /// not give that of a cubin.
     pub version: Option<Version>,
+    /// Where its bytes start in the file on disk. `None` if they are not there as they are, as
+    /// inside compressed data.
+    pub offset: Option<u64>,
     /// Its length once decompressed.
     pub size: u64,
     /// The bytes of the container that it takes, or its share of a stream.

@@ -25,10 +25,13 @@
 #![deny(missing_docs)]
 
 #[allow(missing_docs, reason = "internal")]
+mod check;
+#[allow(missing_docs, reason = "internal")]
 mod coverage;
 mod demangle;
 mod edit;
 mod error;
+mod exclude;
 #[allow(missing_docs, reason = "internal")]
 mod figures;
 mod format;
@@ -79,6 +82,9 @@ pub fn open(path: impl AsRef<Path>) -> Result<File> {
 /// What the `obundle` program shares with this crate. Any release may change it.
 #[doc(hidden)]
 pub mod internal {
+    pub mod check {
+        pub use crate::check::*;
+    }
     pub mod coverage {
         pub use crate::coverage::*;
     }

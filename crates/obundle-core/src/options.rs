@@ -31,6 +31,9 @@ pub struct Options {
     pub checks: Checks,
     /// Which images are of interest.
     pub selection: Arc<Selection>,
+    /// Globs for the files and members to leave out, unread. A glob matches any whole components of
+    /// a path within a directory or an archive, and its `*` may stand for several.
+    pub exclude: Vec<String>,
     /// The most threads to use. The default is one per core.
     pub jobs: Option<NonZeroUsize>,
     /// A directory that is not entered when met inside another, such as one that is written to.

@@ -45,9 +45,7 @@ pub fn update(
     let mut updated = Vec::with_capacity(record.len());
     for line in record.split_inclusive(|byte| *byte == b'\n') {
         let text = line.trim_ascii_end();
-        // Only the path can hold a comma.
-        let field = text.rsplitn(3, |byte| *byte == b',').nth(2);
-        match field.and_then(|field| Some((field, change(&unquoted(field))?))) {
+        match path_field(text).and_then(|field| Some((field, change(&unquoted(field))?))) {
             None => updated.extend(line),
             Some((_, None)) => {}
             Some((field, Some(new))) => {
@@ -56,6 +54,17 @@ pub fn update(
         }
     }
     (updated != record).then_some(updated)
+}
+
+/// The paths that a record lists.
+pub fn paths(record: &[u8]) -> impl Iterator<Item = String> {
+    let fields = record.split(|byte| *byte == b'\n').filter_map(path_field);
+    fields.map(|field| String::from_utf8_lossy(&unquoted(field)).into_owned())
+}
+
+/// Only the path can hold a comma.
+fn path_field(line: &[u8]) -> Option<&[u8]> {
+    line.rsplitn(3, |byte| *byte == b',').nth(2)
 }
 
 fn unquoted(field: &[u8]) -> Vec<u8> {

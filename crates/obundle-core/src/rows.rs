@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use gpu_code_object::{Kernel, Needs};
+use gpu_code_object::{Kernel, Needs, Version};
 use serde::ser::SerializeStruct;
 use serde::{Serialize, Serializer};
 
@@ -24,6 +24,8 @@ pub struct ImageRow<'a> {
     pub stored_size: u64,
     pub compression: Option<&'static str>,
     pub duplicate: bool,
+    pub offset: Option<u64>,
+    pub version: Option<String>,
 }
 
 impl<'a> ImageRow<'a> {
@@ -37,6 +39,12 @@ impl<'a> ImageRow<'a> {
             stored_size: image.stored_size,
             compression: image.compression.map(|method| method.name()),
             duplicate: image.duplicate_of.is_some(),
+            offset: image.offset,
+            version: match image.version {
+                Some(Version::CodeObject(version)) => Some(version.to_string()),
+                Some(Version::PtxIsa(major, minor)) => Some(format!("{major}.{minor}")),
+                _ => None,
+            },
         }
     }
 }

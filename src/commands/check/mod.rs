@@ -1,29 +1,35 @@
-mod budget;
-mod report;
+mod files;
+mod packages;
+mod violations;
+
+use std::io::{self, Write};
 
 use anyhow::{Result, ensure};
-use gpu_code_object::Gpu;
-use obundle_core::internal::coverage::{
-    AssessedFile, Assessor, Candidates, Files, Judgement, Verdict,
-};
-use obundle_core::internal::names::Names;
-use obundle_core::{Checks, Container, Event, Location, Reader};
+use gpu_code_object::{Gpu, Needs};
+use obundle_core::Checks;
+use obundle_core::internal::check::{self, Answer, Budgets, Package, Report, Request, assumption};
+use obundle_core::internal::names::parse_pattern;
+use obundle_core::internal::wording::gpu_label;
+use regex::bytes::Regex;
 
+use crate::environment::parse_size;
 use crate::figure_options::LaunchOptions;
-use crate::gpus::{assumption, parse_gpus};
-use crate::reading;
+use crate::gpus::{Runtimes, parse_gpus};
+use crate::outcome::Outcome;
+use crate::report::{Format, HEADING, Out, Sheet};
 use crate::status::Status;
-use budget::{Budgets, Gauge, Measured, Violation};
+use crate::{message, reading};
 
 /// Say whether files will run on a GPU, and hold their kernels to budgets
 #[derive(clap::Args)]
 #[command(after_help = "\
 Verdicts: native (all machine code), jit (some is compiled at load time), partial (some kernels \
-have nothing), no, unknown, host-only. partial, no and unknown exit 1, as does a broken budget.
+have nothing), no, unknown, host-only. partial, no and unknown exit 1, as does a broken budget. \
+A package can also be selective (it chooses its code by GPU) or other-vendor.
 
 Examples:
-  obundle check --gpu MI100 /opt/rocm/lib
-  obundle check --gpu 'RTX 2080' --gpu sm_90 torch.whl
+  obundle check --gpu native --by package .venv
+  obundle check --gpu 'RTX 2080' --gpu sm_90 --driver 535 torch.whl
   obundle check --gpu gfx90a,gfx942 --no-spills --max-scratch 0 libkernels.so")]
 pub struct Args {
     /// gfx908, gfx908:sramecc+:xnack-, sm_75, 7.5, a product such as MI100, or native; repeatable.
@@ -31,16 +37,27 @@ pub struct Args {
     #[arg(short, long = "gpu", value_name = "GPU")]
     gpus: Vec<String>,
     #[command(flatten)]
-    budgets: Budgets,
+    runtimes: Runtimes,
+    /// Answer for each file, or for each Python distribution, wheel or PATH
+    #[arg(long, value_enum, ignore_case = true, default_value_t = By::File)]
+    by: By,
+    /// Judge only the kernels whose mangled or demangled name matches
+    #[arg(long, value_name = "REGEX", value_parser = parse_pattern)]
+    name: Option<Regex>,
     /// Accept the verdict "partial"
     #[arg(long)]
     allow_partial: bool,
     /// Accept the verdict "unknown", and budgets on figures that a file does not record
     #[arg(long)]
     allow_unknown: bool,
-    /// Show every file, missing kernel and violation
+    /// With --by package, refuse the verdicts "selective" and "other-vendor"
+    #[arg(long)]
+    strict: bool,
+    /// Show every file, package, missing kernel and violation
     #[arg(short, long)]
     long: bool,
+    #[command(flatten)]
+    budgets: BudgetOptions,
     #[command(flatten)]
     launch: LaunchOptions,
     #[command(flatten)]
@@ -49,157 +66,151 @@ pub struct Args {
     report: crate::report::Options,
 }
 
-struct Answer {
-    file: Location,
-    gpu: Gpu,
-    judgement: Judgement,
-    /// The other settings of the assumed features under which the verdict differs.
-    otherwise: Vec<(Gpu, Verdict)>,
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum By {
+    File,
+    Package,
 }
 
-#[derive(Default)]
-struct Findings {
-    answers: Vec<Answer>,
-    violations: Vec<Violation>,
-    /// The kernels that were held to the budgets.
-    budgeted: u64,
-}
-
-pub fn run(args: &Args) -> Result<Status> {
-    let asked = parse_gpus(&args.gpus)?;
-    let has_budgets = args.budgets.are_set();
-    ensure!(
-        has_budgets || !asked.is_empty(),
-        "nothing to check: give --gpu, or a budget such as --no-spills"
-    );
-    ensure!(
-        !(args.report.csv && has_budgets && !asked.is_empty()),
-        "--csv holds one table, and --gpu with budgets gives two; use --json"
-    );
-    let alternatives: Vec<Vec<Gpu>> = asked.iter().map(Gpu::alternatives).collect();
-    let gpus: Vec<Gpu> = asked
-        .iter()
-        .chain(alternatives.iter().flatten())
-        .cloned()
-        .collect();
-
-    let names = Names::default();
-    let assessor = Assessor {
-        gpus: &gpus,
-        names: &names,
-        reads_all: asked.is_empty(),
-    };
-    let mut findings = Findings::default();
-    let gauge = Gauge {
-        budgets: &args.budgets,
-        launch: args.launch.launch(),
-        names: &names,
-    };
-    let inspect = |container: &Container, reader: &mut Reader, emit: &mut dyn FnMut(_)| {
-        let mut measured = Measured::default();
-        let assessment = assessor.assess(
-            container,
-            &Candidates::of(container),
-            reader,
-            |image, kernels| {
-                gauge.measure(&mut measured, container.location_of(image), image, kernels)
-            },
-        );
-        if let Some(assessment) = assessment {
-            emit((assessment, measured));
-        }
-    };
-    let mut files = Files::default();
-    let outcome = args
-        .inputs
-        .reading(Checks::Streams)?
-        .run(inspect, |event| {
-            match event {
-                Event::Item((assessment, measured)) => files.add(assessment, measured),
-                Event::Error(error) => files.add_error(&error),
-                Event::FileEnd(end) => {
-                    if let Some(mut file) = files.end(end) {
-                        findings.answer(&file, &asked, &alternatives);
-                        findings.budgeted +=
-                            args.budgets
-                                .collect(&mut file, asked.len(), &mut findings.violations);
-                    }
-                }
-                _ => {}
-            }
-            Ok(())
-        })?;
-
-    match args.report.format() {
-        Some(format) => report::print_sheet(&findings, format, !asked.is_empty(), &outcome)?,
-        None => report::print_text(&findings, args, &asked, &outcome)?,
-    }
-    let is_accepted = |answer: &Answer| args.accepts(answer.judgement.verdict);
-    let is_excused = |violation: &Violation| violation.value.is_none() && args.allow_unknown;
-    let passes =
-        findings.answers.iter().all(is_accepted) && findings.violations.iter().all(is_excused);
-    Ok(outcome.status().with_finding(!passes))
+#[derive(clap::Args)]
+struct BudgetOptions {
+    /// Fail if a kernel spills registers
+    #[arg(long, help_heading = "Budgets")]
+    no_spills: bool,
+    /// Fail if a kernel uses more than N vector registers per thread
+    #[arg(long, value_name = "N", help_heading = "Budgets")]
+    max_registers: Option<u64>,
+    /// Fail if a kernel uses more than N bytes of scratch or stack per thread
+    #[arg(long, value_name = "N", value_parser = parse_size, help_heading = "Budgets")]
+    max_scratch: Option<u64>,
+    /// Fail if a kernel uses more than N bytes of static shared memory
+    #[arg(long, value_name = "N", value_parser = parse_size, help_heading = "Budgets")]
+    max_shared: Option<u64>,
+    /// Fail if a kernel reaches fewer than N waves per SIMD, or warps per SM
+    #[arg(long, value_name = "N", help_heading = "Budgets")]
+    min_occupancy: Option<u64>,
 }
 
 impl Args {
-    fn accepts(&self, verdict: Verdict) -> bool {
-        match verdict {
-            Verdict::HostOnly | Verdict::Native | Verdict::Jit => true,
-            Verdict::Unknown => self.allow_unknown,
-            Verdict::Partial => self.allow_partial,
-            Verdict::No => false,
-        }
+    fn request(&self) -> Result<Request> {
+        let gpus = parse_gpus(&self.gpus)?;
+        let budgets = &self.budgets;
+        Ok(Request {
+            gpus: gpus
+                .into_iter()
+                .map(|gpu| self.runtimes.apply(gpu))
+                .collect(),
+            budgets: Budgets {
+                no_spills: budgets.no_spills,
+                max_registers: budgets.max_registers,
+                max_scratch: budgets.max_scratch,
+                max_shared: budgets.max_shared,
+                min_occupancy: budgets.min_occupancy,
+            },
+            launch: self.launch.launch(),
+            name: self.name.clone(),
+            by_package: self.by == By::Package,
+            allow_partial: self.allow_partial,
+            allow_unknown: self.allow_unknown,
+            strict: self.strict,
+        })
     }
 }
 
-impl Findings {
-    /// The file was assessed for the `asked` GPUs first, and then for each one's `alternatives`.
-    fn answer(&mut self, file: &AssessedFile<Measured>, asked: &[Gpu], alternatives: &[Vec<Gpu>]) {
-        let mut indices = asked.len()..;
-        for (index, (gpu, alternatives)) in asked.iter().zip(alternatives).enumerate() {
-            let judgement = file.judge(index, gpu);
-            let others = alternatives.iter().zip(indices.by_ref());
-            let others =
-                others.map(|(other, index)| (other.clone(), file.judge(index, other).verdict));
-            let otherwise = others
-                .filter(|(_, verdict)| *verdict != judgement.verdict)
-                .collect();
-            self.answers.push(Answer {
-                file: file.end.location.clone(),
-                gpu: gpu.clone(),
-                judgement,
-                otherwise,
-            });
+pub fn run(args: &Args) -> Result<Status> {
+    let request = args.request()?;
+    let (has_gpus, has_budgets) = (!request.gpus.is_empty(), request.budgets.are_set());
+    ensure!(
+        has_gpus || has_budgets,
+        "nothing to check: give --gpu, or a budget such as --no-spills"
+    );
+    ensure!(has_gpus || !request.by_package, "--by package needs --gpu");
+    ensure!(
+        !(args.report.csv && has_budgets && has_gpus),
+        "--csv holds one table, and --gpu with budgets gives two; use --json"
+    );
+
+    let reading = args.inputs.reading(Checks::Streams)?;
+    let (report, outcome) = reading.observed(|walk, observe| {
+        check::check(walk, &request, |event| {
+            observe(event);
+            Ok(())
+        })
+    })?;
+    match args.report.format() {
+        Some(format) => print_sheet(&report, &request, format, &outcome)?,
+        None => print_text(&report, &request, args.long, &outcome)?,
+    }
+    report.nothing_judged.iter().for_each(message::error);
+    Ok(outcome.status().with_finding(!report.passes))
+}
+
+fn print_sheet(
+    report: &Report,
+    request: &Request,
+    format: Format,
+    outcome: &Outcome,
+) -> io::Result<()> {
+    let (is_json, has_gpus) = (format == Format::Json, !request.gpus.is_empty());
+    let mut sheet = Sheet::new(format)?;
+    if request.by_package {
+        sheet.begin("packages", &Package::blank())?;
+        report.packages.iter().try_for_each(|row| sheet.row(row))?;
+    }
+    if is_json || has_gpus && !request.by_package {
+        sheet.begin("results", &Answer::blank())?;
+        report.results.iter().try_for_each(|row| sheet.row(row))?;
+    }
+    if is_json || !has_gpus {
+        sheet.begin("violations", &check::Violation::default())?;
+        report
+            .violations
+            .iter()
+            .try_for_each(|row| sheet.row(row))?;
+    }
+    sheet.finish(outcome)
+}
+
+fn print_text(report: &Report, request: &Request, long: bool, outcome: &Outcome) -> io::Result<()> {
+    let mut out = Out::new().wide(long);
+    let mut separator = "";
+    for gpu in &request.gpus {
+        write!(out, "{}", std::mem::replace(&mut separator, "\n"))?;
+        print_heading(&mut out, gpu)?;
+        match request.by_package {
+            true => packages::print(&mut out, gpu, &report.packages, long)?,
+            false => files::print(&mut out, gpu, &report.results, long)?,
         }
+    }
+    if request.budgets.are_set() {
+        write!(out, "{separator}")?;
+        violations::print(&mut out, report, long, outcome)?;
+    }
+    // With a GPU, the answers have already said which files have no device code.
+    if request.gpus.is_empty() {
+        out.finish(outcome)
+    } else {
+        out.flush()
     }
 }
 
-impl Answer {
-    fn alternative(&self) -> Option<String> {
-        let (other, verdict) = self.otherwise.first()?;
-        let (own, other) = (self.gpu.to_string(), other.to_string());
-        let changed: Vec<&str> = other
-            .split(':')
-            .filter(|part| !own.split(':').any(|known| known == *part))
-            .collect();
-        Some(format!(
-            "with {} the verdict would be \"{}\"",
-            changed.join(" and "),
-            verdict.name()
-        ))
-    }
+fn print_heading(out: &mut Out, gpu: &Gpu) -> io::Result<()> {
+    write!(out, "{}", out.screen.paint(HEADING, gpu_label(gpu)))?;
+    let rocm = gpu.rocm().map(|rocm| format!(" with ROCm {rocm}"));
+    let driver = gpu.driver().map(|driver| format!(" with driver {driver}"));
+    let assumed = assumption(gpu).map(|features| format!(", assuming {features}"));
+    writeln!(
+        out,
+        "{}",
+        String::from_iter([rocm, driver, assumed].into_iter().flatten())
+    )
+}
 
-    /// The reason, with what was assumed to arrive at it.
-    fn full_reason(&self) -> String {
-        let reason = &self.judgement.reason;
-        match assumption(&self.gpu).filter(|_| self.judgement.verdict != Verdict::HostOnly) {
-            Some(assumed) => {
-                let other = self
-                    .alternative()
-                    .unwrap_or_else(|| "no other setting changes this".into());
-                format!("{reason} (assumed {assumed}; {other})")
-            }
-            None => reason.clone(),
-        }
-    }
+/// `; needs driver 550`, unless `gpu` has a runtime of its own that the code was judged for.
+fn needs_clause(needs: Needs, gpu: &Gpu) -> String {
+    let rocm =
+        (needs.rocm.filter(|_| gpu.rocm().is_none())).map(|rocm| format!("; needs ROCm {rocm}"));
+    let driver = (needs.driver.filter(|_| gpu.driver().is_none()))
+        .map(|driver| format!("; needs driver {driver}"));
+    rocm.into_iter().chain(driver).collect()
 }

@@ -11,6 +11,7 @@ use serde::Serialize;
 use xxhash_rust::xxh3::xxh3_128;
 
 use self::Severity::{Error, Warning};
+use crate::gpus::Runtimes;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -50,21 +51,23 @@ impl Finding {
     }
 }
 
-/// Emits the number of device images, and what is wrong with them beyond what reading reports.
+/// The number of device images, and what is wrong with them beyond what reading reports.
 pub fn examine(
     container: &Container,
     reader: &mut Reader,
-    emit: &mut dyn FnMut((usize, Vec<Finding>)),
-) {
+    runtimes: Runtimes,
+) -> (usize, Vec<Finding>) {
     let mut exam = Exam {
         container,
         findings: Vec::new(),
     };
+    let candidates = Candidates::of(container);
+    exam.versions(&candidates, runtimes);
     exam.table();
-    exam.entries();
+    exam.entries(&candidates);
     exam.payloads(reader);
     let devices = container.selected().filter(|image| !image.is_host());
-    emit((devices.count(), exam.findings));
+    (devices.count(), exam.findings)
 }
 
 struct Exam<'a> {
@@ -92,13 +95,44 @@ impl Exam<'_> {
         });
     }
 
+    fn versions(&mut self, candidates: &Candidates, runtimes: Runtimes) {
+        let is_loaded = candidates.vendor().is_some() && !candidates.is_prelink;
+        match (
+            self.container.header().map(|header| header.version),
+            runtimes.rocm,
+        ) {
+            (Some(1), rocm) if is_loaded => {
+                let message = "no ROCm loads a compressed bundle with a version 1 header";
+                let severity = rocm.map_or(Warning, |_| Error);
+                self.add(None, severity, "header-too-old", message.into());
+            }
+            (Some(3..), None) => {
+                let message = "ROCm 6 and LLVM 19 cannot read a version 3 header; \
+                               build with COMPRESSED_BUNDLE_FORMAT_VERSION=2";
+                self.add(None, Warning, "header-too-new", message.into());
+            }
+            _ => {}
+        }
+        let needs = candidates.oldest_runtimes();
+        let rocm = needs
+            .rocm
+            .zip(runtimes.rocm)
+            .filter(|(needed, given)| needed > given);
+        let driver = needs
+            .driver
+            .zip(runtimes.driver)
+            .filter(|(needed, given)| needed > given);
+        let messages = [
+            rocm.map(|(needed, given)| format!("it needs ROCm {needed}, not {given}")),
+            driver.map(|(needed, given)| format!("it needs driver {needed}, not {given}")),
+        ];
+        for message in messages.into_iter().flatten().filter(|_| is_loaded) {
+            self.add(None, Error, "runtime-too-old", message);
+        }
+    }
+
     fn table(&mut self) {
         let container = self.container;
-        if container.header().is_some_and(|header| header.version >= 3) {
-            let message = "ROCm 6 and LLVM 19 cannot read a version 3 header; \
-                           build with COMPRESSED_BUNDLE_FORMAT_VERSION=2";
-            self.add(None, Warning, "header-too-new", message.into());
-        }
         let size = binary::table_size(container.ids().map(EntryId::as_str));
         let limit = Lookup::MAX_PLAIN_TABLE;
         if container.layout() == Layout::Bundle && container.header().is_none() && size > limit {
@@ -116,9 +150,9 @@ impl Exam<'_> {
         }
     }
 
-    fn entries(&mut self) {
+    fn entries(&mut self, candidates: &Candidates) {
         let container = self.container;
-        for index in Candidates::of(container).with_unusual_id() {
+        for index in candidates.with_unusual_id() {
             let image = &container.infos()[index];
             if let Some(id) = image.id.as_ref().filter(|id| id.is_hip()) {
                 let usual = hip_id::usual_spelling(id);

@@ -4,9 +4,10 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use obundle_core::internal::wording::{and_more, counted};
-use obundle_core::{Checks, Event};
+use obundle_core::{Checks, Container, Event, Reader};
 
 use self::examine::{Finding, Severity, examine};
+use crate::gpus::Runtimes;
 use crate::outcome::Outcome;
 use crate::printable::Printable;
 use crate::reading;
@@ -19,15 +20,17 @@ const MAX_PER_CODE: usize = 3;
 /// Look for damage, and for what a runtime will not load
 #[derive(clap::Args)]
 #[command(after_help = "\
-Damage is an error and exits 1. A trap, such as a header too new for ROCm 6, is a warning.
+Damage is an error and exits 1. A trap, such as a header too new for ROCm 6, is a warning. With --rocm or --driver, code that needs a newer one is an error.
 
 Examples:
   obundle verify dist/*.whl
-  obundle verify --strict app.hipfb")]
+  obundle verify --strict --rocm 6.2 app.hipfb")]
 pub struct Args {
     /// Exit with status 1 on warnings too
     #[arg(long)]
     strict: bool,
+    #[command(flatten)]
+    runtimes: Runtimes,
     /// Show every finding
     #[arg(short, long)]
     long: bool,
@@ -39,10 +42,13 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<Status> {
     let (mut findings, mut images) = (Vec::new(), 0);
+    let inspect = |container: &Container, reader: &mut Reader, emit: &mut dyn FnMut(_)| {
+        emit(examine(container, reader, args.runtimes))
+    };
     let outcome = args
         .inputs
         .reading(Checks::Everything)?
-        .run(examine, |event| {
+        .run(inspect, |event| {
             match event {
                 Event::Item((count, found)) => {
                     images += count;

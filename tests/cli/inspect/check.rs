@@ -2,7 +2,7 @@ use super::*;
 use crate::util::craft::{Ccob, ZSTD, bundle};
 use crate::util::fixture_bytes;
 
-fn verdict(dir: &Dir, file: &str, gpu: &str) -> String {
+pub fn verdict(dir: &Dir, file: &str, gpu: &str) -> String {
     let checked = dir.command("check --json").args([file, "--gpu", gpu]).run();
     let [verdict] = &rows(&checked.json()["results"], "verdict")[..] else {
         panic!("not one result")
@@ -31,7 +31,9 @@ fn the_runtimes_rules_decide() {
         ("amd/h.o", "gfx908", "host-only"),
         ("amd/kpack.so", "gfx908", "unknown"),
         ("amd/two.so", "sm_80", "no"),
-        ("nvidia/multi.so", "8.6", "native"),
+        // cuobjdump shows the kernel `clus` in all cubins but that for sm_80.
+        ("nvidia/multi.so", "8.6", "partial"),
+        ("nvidia/k80.cubin", "8.6", "native"),
         ("nvidia/multi.so", "RTX 2080", "no"),
         ("nvidia/multi.so", "H100", "native"),
         ("nvidia/multi.so", "sm_107", "native"),

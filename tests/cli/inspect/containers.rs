@@ -261,9 +261,6 @@ fn what_is_not_looked_into_is_not_called_empty() {
     let dir = Dir::new();
     dir.write("tree/lib.tar.gz", b"\x1f\x8b\x08\0\0\0\0\0");
     dir.run("list tree/lib.tar.gz").exits(2).says("gzip");
-    let ptx = "\u{feff}.version 8.0\n.target sm_80\n".encode_utf16();
-    dir.write("k.ptx", ptx.flat_map(u16::to_le_bytes).collect::<Vec<_>>());
-    dir.run("list k.ptx").exits(2).says("UTF-16");
     dir.run("list tree").succeeds().prints("went unread");
 }
 

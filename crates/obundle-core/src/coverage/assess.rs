@@ -1,8 +1,9 @@
 //! What each GPU gets from one container.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use gpu_code_object::{Choice, CodeObject, Gpu, Kernel, Vendor};
+use gpu_code_object::{Choice, CodeObject, CudaVersion, Gpu, Kernel, Needs, Vendor};
 
 use super::candidates::Candidates;
 use crate::format::container::Layout;
@@ -20,12 +21,15 @@ pub enum Support {
     Uncertain(String),
     /// With the reason, if an image came close.
     Missing(Option<String>),
+    /// There is an image, but it needs a newer runtime than the GPU has. With the reason.
+    TooNew(String),
 }
 
 pub struct Fit {
     pub support: Support,
     /// The image that the runtime picks.
     pub image: Option<usize>,
+    pub needs: Needs,
 }
 
 pub struct ImageFacts {
@@ -43,6 +47,11 @@ pub struct Assessment {
     pub vendor: Option<Vendor>,
     /// Whether it is input for a device link, and not something that a runtime loads.
     pub is_prelink: bool,
+    /// Whether host code decides if it is loaded.
+    pub is_optional: bool,
+    pub layout: Layout,
+    /// The CUDA release that built it.
+    pub toolkit: Option<CudaVersion>,
     pub images: Vec<ImageFacts>,
     /// Whether the selection left any device code out.
     pub is_filtered: bool,
@@ -53,7 +62,8 @@ pub struct Assessment {
 pub struct Assessor<'a> {
     pub gpus: &'a [Gpu],
     pub names: &'a Names,
-    /// Whether the kernels of all images are wanted, and not just those that decide a verdict.
+    /// Whether to read the images that no GPU picks too. Only they show that a picked one lacks
+    /// kernels.
     pub reads_all: bool,
 }
 
@@ -75,10 +85,13 @@ impl Assessor<'_> {
             .collect();
         let lacks_fit = fits.iter().any(|fit| fit.image.is_none());
         let picked: Vec<Option<usize>> = fits.iter().map(|fit| fit.image).collect();
-        let has_machine_code = container.has_machine_code();
+        let machine_code = container
+            .selected()
+            .filter(|image| image.kind.is_machine_code());
+        let compiled: HashSet<_> = machine_code.map(processor).collect();
         let is_wanted = |image: &ImageInfo| {
-            // PTX is slow to read, and has no kernels that the machine code beside it lacks.
-            let adds_names = image.kind != Kind::Ptx || !has_machine_code;
+            // PTX is slow to read, and has no kernels that the machine code for its own SM lacks.
+            let adds_names = image.kind != Kind::Ptx || !compiled.contains(&processor(image));
             image.is_selected
                 && image.kind.is_code_object()
                 && (picked.contains(&Some(image.index))
@@ -124,6 +137,9 @@ impl Assessor<'_> {
             location: container.location().clone(),
             vendor: vendor.or(is_blank.then_some(Vendor::Amd)),
             is_prelink: candidates.is_prelink,
+            is_optional: container.is_optional(),
+            layout: container.layout(),
+            toolkit: candidates.toolkit(),
             is_filtered: all
                 .iter()
                 .any(|image| !image.is_selected && !image.is_host()),
@@ -158,7 +174,18 @@ fn fit(gpu: &Gpu, container: &Container, candidates: &Candidates) -> Fit {
         (Choice::Native(_), _) => Support::Native,
         (Choice::Jit(_), _) => Support::Jit,
         (Choice::Uncertain(_, doubt), _) => Support::Uncertain(doubt.to_string()),
+        _ if candidates.is_runtime_too_old(gpu) => {
+            Support::TooNew(candidates.near_miss(gpu).unwrap_or_default())
+        }
         _ => Support::Missing(candidates.near_miss(gpu)),
     };
-    Fit { support, image }
+    Fit {
+        support,
+        image,
+        needs: candidates.needs_on(gpu),
+    }
+}
+
+fn processor(image: &ImageInfo) -> Option<&str> {
+    Some(image.label.as_ref()?.processor())
 }

@@ -1,7 +1,8 @@
 //! A container as a runtime sees it.
 
 use gpu_code_object::{
-    Candidate, Choice, CodeObject, Form, Format, Gpu, Lookup, Needs, Target, Vendor, Version,
+    Candidate, Choice, CodeObject, CudaVersion, Form, Format, Gpu, Lookup, Needs, Target, Vendor,
+    Version,
 };
 use offload_bundle::{EntryId, Method, binary};
 
@@ -165,6 +166,34 @@ impl Candidates {
             candidate.needs()
         });
         needs.fold(Needs::default(), Needs::max)
+    }
+
+    /// The oldest runtimes that load all of it, as it is stored.
+    pub fn oldest_runtimes(&self) -> Needs {
+        self.needs(|_| ())
+    }
+
+    /// The oldest runtime that loads the image that `gpu` picks or, if its runtime is too old for
+    /// any, the image that the newest would pick.
+    pub(super) fn needs_on(&self, gpu: &Gpu) -> Needs {
+        let newest = || gpu.clone().with_rocm(None).with_driver(None);
+        let pick = |gpu: &Gpu| gpu.choose(&self.list, self.lookup).index();
+        let picked = pick(gpu).or_else(|| pick(&newest()));
+        picked
+            .map(|index| self.list[index].needs())
+            .unwrap_or_default()
+    }
+
+    /// The CUDA release that built it, if that shows.
+    pub(super) fn toolkit(&self) -> Option<CudaVersion> {
+        let toolkit = |candidate: &Candidate| candidate.version?.toolkit();
+        self.list.iter().filter_map(toolkit).max()
+    }
+
+    /// Whether only a newer ROCm or driver is needed for `gpu` to find an image.
+    pub(super) fn is_runtime_too_old(&self, gpu: &Gpu) -> bool {
+        let mismatch = gpu.near_miss(&self.list, self.lookup);
+        mismatch.is_some_and(|mismatch| mismatch.is_runtime_too_old())
     }
 
     /// The images whose IDs a plain bundle's lookup passes over.

@@ -2,21 +2,33 @@
 
 use std::collections::{HashMap, HashSet};
 
-use gpu_code_object::Gpu;
+use gpu_code_object::{Gpu, Needs};
 
-use super::assess::{Assessment, ImageFacts};
+use super::assess::{Assessment, ImageFacts, Support};
 use super::files::AssessedFile;
 use super::offer::{Offer, Verdict};
 use super::reason::{explain, targets};
+use crate::format::container::Layout;
 use crate::format::file::Absence;
 use crate::location::Location;
 use crate::names::Name;
 
+#[derive(Clone, Default)]
 pub struct Judgement {
     pub verdict: Verdict,
     pub reason: String,
     /// Whether the GPU finds any image at all.
     pub has_code: bool,
+    /// Whether it has device code, and none of that is for the GPU's vendor.
+    pub is_other_vendor: bool,
+    /// Whether all that is missing is code that host code may never ask for on this GPU.
+    pub is_selective: bool,
+    /// Whether some of it would load with a newer ROCm or driver.
+    pub is_runtime_too_old: bool,
+    /// The oldest runtime that loads the images for the GPU.
+    pub needs: Needs,
+    /// How many distinct kernels it has, for any GPU of the vendor.
+    pub kernels: usize,
     /// In input order.
     pub missing: Vec<Name>,
     /// Where only names show that kernels are missing, the smallest image that has such a kernel.
@@ -29,9 +41,7 @@ impl<T> AssessedFile<T> {
         let plain = |verdict, reason: String| Judgement {
             verdict,
             reason,
-            has_code: false,
-            missing: Vec::new(),
-            smallest_with_missing: None,
+            ..Judgement::default()
         };
         let containers = || self.containers.iter().map(|(container, _)| container);
         if self.is_damaged {
@@ -41,7 +51,9 @@ impl<T> AssessedFile<T> {
         if containers().all(|container| container.images.is_empty()) {
             return match &self.end.absence {
                 _ if is_filtered => plain(Verdict::No, "--target selects none of its code".into()),
-                Some(Absence::DebugFile) | None => plain(Verdict::HostOnly, self.end.why_no_code()),
+                Some(Absence::DebugFile | Absence::Excluded) | None => {
+                    plain(Verdict::HostOnly, self.end.why_no_code())
+                }
                 Some(_) => plain(Verdict::Unknown, self.end.why_no_code()),
             };
         }
@@ -68,11 +80,14 @@ impl<T> AssessedFile<T> {
         });
         let mut judgement = weigh(
             relevant
-                .map(|container| Offer::new(container, index))
+                .map(|container| Offer::new(container, index, gpu))
                 .collect(),
             gpu,
         );
+        let needs = containers().map(|container| container.fits[index].needs);
+        judgement.needs = needs.fold(Needs::default(), Needs::max);
         if !has_vendor {
+            judgement.is_other_vendor = true;
             judgement.reason = format!(
                 "it has no {} code, only {}",
                 gpu.vendor(),
@@ -81,6 +96,11 @@ impl<T> AssessedFile<T> {
         } else if containers().all(|container| container.is_prelink) {
             judgement.reason += "; this is pre-link code, judged as it will be once linked";
         }
+        if self.end.absence.as_ref().is_some_and(Absence::hides_code)
+            && judgement.verdict < Verdict::Unknown
+        {
+            (judgement.verdict, judgement.reason) = (Verdict::Unknown, self.end.why_no_code());
+        }
         if is_filtered {
             judgement.reason += "; only what --target selects was judged";
         }
@@ -88,55 +108,71 @@ impl<T> AssessedFile<T> {
     }
 }
 
-fn weigh(mut offers: Vec<Offer<'_>>, gpu: &Gpu) -> Judgement {
-    let by_name = !gpu.needs_every_container();
-    let has_kernels = |offer: &Offer<'_>| offer.is_opaque() || offer.kernels().next().is_some();
-    if by_name && offers.iter().any(has_kernels) {
-        offers.retain(has_kernels);
+/// Leaves out the interchangeable containers that no kernel depends on.
+fn drop_needless(offers: &mut Vec<Offer<'_>>) {
+    let has_kernels = |offer: &Offer<'_>| offer.is_opaque() || offer.verdicts().next().is_some();
+    if offers.iter().any(has_kernels) {
+        offers.retain(|offer| !offer.is_interchangeable || has_kernels(offer));
     }
-    let (mut kernels, mut order): (HashMap<&Name, Verdict>, Vec<&Name>) = Default::default();
-    for offer in &offers {
-        let offered = offer.support.verdict();
-        for name in offer.kernels() {
-            let known = kernels.entry(name).or_insert_with(|| {
-                order.push(name);
+    // Without names to go by, one of a set that host code picks from is enough.
+    let is_nameless =
+        |offer: &Offer<'_>| offer.container.is_optional && offer.verdicts().next().is_none();
+    if offers
+        .iter()
+        .any(|offer| is_nameless(offer) && offer.has_image())
+    {
+        offers.retain(|offer| !is_nameless(offer) || offer.has_image());
+    }
+}
+
+/// The verdict on each kernel of a file, in input order.
+fn kernel_verdicts<'a>(offers: &[Offer<'a>]) -> (Vec<&'a Name>, HashMap<&'a Name, Verdict>) {
+    let (mut order, mut verdicts) = (Vec::new(), HashMap::new());
+    // The best of the interchangeable containers counts, and then the worst of the others.
+    for is_interchangeable in [true, false] {
+        let alike = offers
+            .iter()
+            .filter(|offer| offer.is_interchangeable == is_interchangeable);
+        let mut own: HashMap<&Name, Verdict> = HashMap::new();
+        for (name, offered) in alike.flat_map(Offer::verdicts) {
+            let known = own.entry(name).or_insert_with(|| {
+                order.extend((!verdicts.contains_key(name)).then_some(name));
                 offered
             });
-            *known = if by_name {
-                offered.min(*known)
-            } else {
-                offered.max(*known)
+            *known = match is_interchangeable {
+                true => offered.min(*known),
+                false => offered.max(*known),
             };
         }
+        verdicts.extend(own);
     }
+    (order, verdicts)
+}
+
+fn weigh(mut offers: Vec<Offer<'_>>, gpu: &Gpu) -> Judgement {
+    drop_needless(&mut offers);
+    let (order, kernels) = kernel_verdicts(&offers);
     let effective = |offer: &Offer<'_>| {
-        let offered = offer.support.verdict();
-        let worst_kernel = offer
-            .kernels()
-            .map(|name| kernels[name])
-            .max()
-            .filter(|_| by_name);
-        worst_kernel.unwrap_or(offered).min(offered)
+        let own = |(name, offered): (&Name, Verdict)| match offer.is_interchangeable {
+            true => offered.min(kernels[name]),
+            false => offered,
+        };
+        (offer.verdicts().map(own).max()).unwrap_or(offer.support.verdict())
     };
     let worst = offers.iter().map(effective).max().unwrap_or(Verdict::No);
     let culprits: Vec<&Offer<'_>> = offers
         .iter()
         .filter(|offer| effective(offer) == worst)
         .collect();
-    let has_code = offers
-        .iter()
-        .any(|offer| offer.support.verdict() != Verdict::No);
+    let has_code = offers.iter().any(Offer::has_code);
     let verdict = if worst == Verdict::No && has_code {
         Verdict::Partial
     } else {
         worst
     };
 
-    let affected: Vec<Name> = order
-        .iter()
-        .filter(|name| kernels[*name] == worst)
-        .map(|name| (*name).clone())
-        .collect();
+    let affected = order.iter().filter(|name| kernels[*name] == worst);
+    let affected: Vec<Name> = affected.map(|name| (*name).clone()).collect();
     let reason = explain(
         verdict,
         gpu,
@@ -150,20 +186,31 @@ fn weigh(mut offers: Vec<Offer<'_>>, gpu: &Gpu) -> Judgement {
     } else {
         Vec::new()
     };
+    let is_partial = verdict == Verdict::Partial;
     Judgement {
         verdict,
         reason,
         has_code,
-        smallest_with_missing: (by_name && verdict == Verdict::Partial)
+        is_selective: is_partial
+            && offers.iter().any(Offer::is_sure)
+            && culprits.iter().all(|offer| offer.is_interchangeable),
+        is_runtime_too_old: (culprits.iter())
+            .any(|offer| matches!(offer.support, Support::TooNew(_)))
+            && worst == Verdict::No,
+        smallest_with_missing: (is_partial && !gpu.needs_every_container())
             .then(|| smallest_with(&culprits, &missing))
             .flatten(),
+        kernels: order.len(),
         missing,
+        ..Judgement::default()
     }
 }
 
 fn smallest_with(culprits: &[&Offer<'_>], missing: &[Name]) -> Option<Location> {
     let missing: HashSet<&Name> = missing.iter().collect();
-    let images = culprits.iter().flat_map(|offer| {
+    let is_emptied =
+        |offer: &&&Offer<'_>| !offer.has_image() && offer.container.layout != Layout::Embedded;
+    let images = culprits.iter().filter(is_emptied).flat_map(|offer| {
         let (is_opaque, missing) = (offer.is_opaque(), &missing);
         let has_missing = move |image: &&&ImageFacts| {
             is_opaque

@@ -34,15 +34,19 @@ pub(super) fn explain(
         false => of_containers.clone(),
     };
     let picked = || {
-        culprits
-            .iter()
-            .flat_map(|offer| offer.images.iter().copied())
+        let served = culprits.iter().filter(|offer| offer.has_image());
+        served.flat_map(|offer| offer.images.iter().copied())
     };
     let detail = culprits.iter().find_map(|offer| match offer.support {
         Support::Uncertain(reason) | Support::Missing(Some(reason)) => Some(reason.clone()),
         _ => None,
     });
-    let flag = gpu.compiler_flag();
+    let too_new = culprits.iter().find_map(|offer| match offer.support {
+        Support::TooNew(reason) => Some(reason.clone()),
+        _ => None,
+    });
+    let toolkits = culprits.iter().filter_map(|offer| offer.container.toolkit);
+    let rebuild = gpu.rebuild_advice(toolkits.max());
     match verdict {
         Verdict::HostOnly | Verdict::Native => {
             let all = if has_names {
@@ -53,20 +57,35 @@ pub(super) fn explain(
             format!("{all} in {} code", image_targets(picked()))
         }
         Verdict::Jit => format!(
-            "{share} will be compiled at load time from {}; {flag} avoids that",
+            "{share} will be compiled at load time from {}; to avoid that, {rebuild}",
             image_targets(picked())
         ),
         Verdict::Unknown => format!(
-            "{share} may not load: {}; {flag} settles it",
+            "{share} may not load: {}; to settle it, {rebuild}",
             detail.unwrap_or_default()
         ),
         Verdict::Partial | Verdict::No => {
-            let present = targets(culprits.iter().map(|offer| offer.container));
-            let why = detail.unwrap_or_else(|| format!("built only for {present}"));
+            let unserved = culprits.iter().filter(|offer| !offer.has_image());
+            let unserved = Vec::from_iter(unserved.map(|offer| offer.container));
+            if unserved.is_empty() {
+                let target = image_targets(picked());
+                return format!(
+                    "the {target} code lacks {share} that the other targets have, in {of_containers}"
+                );
+            }
+            let present = targets(unserved.into_iter());
+            let (why, advice) = match (too_new, gpu.vendor()) {
+                (Some(why), Vendor::Nvidia) => (why, "upgrade the driver".to_owned()),
+                (Some(why), _) => (why, "upgrade ROCm".to_owned()),
+                (None, _) => (
+                    detail.unwrap_or(format!("built only for {present}")),
+                    rebuild,
+                ),
+            };
             match (verdict, has_names) {
-                (Verdict::No, _) => format!("{why}; add {flag}"),
-                (_, true) => format!("no image for {share}, in {of_containers}: {why}; add {flag}"),
-                (_, false) => format!("no image in {of_containers}: {why}; add {flag}"),
+                (Verdict::No, _) => format!("{why}; {advice}"),
+                (_, true) => format!("no image for {share}, in {of_containers}: {why}; {advice}"),
+                (_, false) => format!("no image in {of_containers}: {why}; {advice}"),
             }
         }
     }

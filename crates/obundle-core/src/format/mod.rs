@@ -14,7 +14,7 @@ impl Kind {
             (Some(format), _) if format.can_be_nested() => Kind::Nested,
             (_, [b'B', b'C', 0xc0, 0xde, ..] | [0xde, 0xc0, 0x17, 0x0b, ..]) => Kind::Bitcode,
             (_, [0x03, 0x02, 0x23, 0x07, ..]) => Kind::Spirv,
-            _ => match Code::detect(file::prefix(payload)) {
+            _ => match file::code_format(payload) {
                 Some(Code::Amdgpu) => Kind::Amdgpu,
                 Some(Code::Cubin) => Kind::Cubin,
                 Some(Code::Ptx) => Kind::Ptx,

@@ -10,6 +10,7 @@ use offload_bundle::{EntryId, host};
 use super::{Container, ContainerData, File, Image, Listing, Unopened};
 use crate::error::{Cause, Error, Locate, Result};
 use crate::format::container::{Entry, Layout, MAX_IN_MEMORY, Opening, Payloads, Request};
+use crate::format::file;
 use crate::image_info::{ImageInfo, Kind};
 use crate::limits::Resource;
 use crate::location::Location;
@@ -57,8 +58,14 @@ impl Unopened {
             budget.add(Resource::Spooled, size.plain)?;
         }
         mark_duplicates(&mut images);
+        let on_disk = self.file.root().load().ok();
         for (index, image) in images.iter_mut().enumerate() {
             image.index = index;
+            if let (Some(on_disk), None) = (&on_disk, image.compression) {
+                let payload = table.payloads.get(index).ok();
+                let range = payload.and_then(|payload| on_disk.range_of(&payload));
+                image.offset = range.map(|range| range.start as u64);
+            }
             image.is_selected = options.selection.admits(image);
         }
         Ok(ContainerData {
@@ -166,6 +173,15 @@ impl Container {
     /// Whether it was found by searching, in data that is not meant for containers.
     pub fn is_embedded(&self) -> bool {
         self.0.place.extent.is_embedded
+    }
+
+    /// Whether host code decides if it is loaded, as opposed to a runtime that is handed it at
+    /// start-up. In a host file without section headers, any bundle may be of the second sort.
+    pub(crate) fn is_optional(&self) -> bool {
+        let is_host_file =
+            || (self.file().load()).is_ok_and(|bytes| file::recognise(&bytes).is_some());
+        self.layout() == Layout::Embedded
+            || self.is_embedded() && (self.0.place.section.is_some() || !is_host_file())
     }
 
     /// Whether it lies in a section that only a device link reads.

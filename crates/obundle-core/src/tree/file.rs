@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::{Context, File, FileData, Image, Node, Source};
 use crate::error::{Cause, Locate, Result};
+use crate::exclude;
 use crate::format::file::{self, Access, Contents, Input};
 use crate::limits::Budget;
 use crate::location::Location;
@@ -166,6 +167,21 @@ impl File {
         self.0.loaded.get_or_init(load).clone()
     }
 
+    /// Whether one of [`Options::exclude`] matches it.
+    pub(crate) fn is_excluded(&self) -> bool {
+        let (location, path) = (self.location(), self.location().path());
+        let matches = |pattern: &String| match (location.members().last(), self.parent()) {
+            (Some(member), _) => exclude::matches_name(pattern, member),
+            (None, parent) => {
+                let directory = parent.map(|parent| parent.location().path());
+                let name = path.strip_prefix(directory.or(path.parent()).unwrap_or(path));
+                name.is_ok_and(|name| exclude::matches_name(pattern, &name.to_string_lossy()))
+                    || exclude::matches_path(pattern, path)
+            }
+        };
+        self.options().exclude.iter().any(matches)
+    }
+
     /// This file and those that it lies in, innermost first.
     pub(crate) fn ancestry(&self) -> impl Iterator<Item = &File> {
         std::iter::successors(Some(self), |file| match file.parent()? {
@@ -219,7 +235,7 @@ impl File {
         Access {
             budget: self.budget(),
             checks: self.options().checks,
-            is_wanted: |prefix| file::recognise(prefix).is_some(),
+            is_wanted: file::is_wanted,
         }
     }
 

@@ -49,8 +49,7 @@ impl Images {
                     .extend(children.into_iter().rev().map(Pending::Child));
                 let is_unread = |absence: &Absence| match absence {
                     Absence::Unopened(_) => file.parent().is_none(),
-                    Absence::Elsewhere(_) => true,
-                    Absence::DebugFile => false,
+                    _ => absence.hides_code(),
                 };
                 if let Some(absence) = absence.filter(is_unread) {
                     return Err(Cause::Unsupported(absence.to_string()).at(file.location()));

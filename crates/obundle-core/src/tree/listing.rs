@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::{Child, File, Listing, Node, Source, Unopened};
 use crate::error::Cause;
 use crate::format::container::Extent;
-use crate::format::file::{self, Member, SectionInfo, Sink, directory};
+use crate::format::file::{self, Absence, Member, SectionInfo, Sink, directory};
 use crate::limits::Resource;
 use crate::location::Location;
 use crate::os::Identity;
@@ -17,6 +17,12 @@ impl File {
     pub(crate) fn list(&self) -> Listing {
         if self.is_directory() {
             return self.list_directory(&mut HashSet::new());
+        }
+        if self.is_excluded() {
+            return Listing {
+                children: Vec::new(),
+                absence: Some(Absence::Excluded),
+            };
         }
         let mut lister = Lister {
             file: self,
@@ -29,9 +35,14 @@ impl File {
         let absence = self.load().and_then(|bytes| {
             let mut list = || {
                 self.budget().check_depth(self.location().members().len())?;
+                let input = self.input(&bytes);
                 match file::recognise(&bytes) {
-                    Some(format) => format.list(&self.input(&bytes), &mut lister),
-                    None => Ok(file::unopened(&bytes)),
+                    Some(format) => format.list(&input, &mut lister),
+                    None => {
+                        let (name, is_named) =
+                            (self.location().file_name(), self.parent().is_none());
+                        file::list_unrecognised(&input, &name, is_named, &mut lister)
+                    }
                 }
             };
             let absence = list().map_err(|cause| cause.at(self.location()));

@@ -4,7 +4,7 @@ use super::event::FileEnd;
 use super::pool::{Pool, Stopped};
 use super::prefetch::{Listed, Prefetch};
 use crate::error::Error;
-use crate::format::file::Absence;
+use crate::format::file::{Absence, is_package};
 use crate::tree::{Child, File, Listing, Unopened};
 
 pub enum Step {
@@ -19,6 +19,7 @@ pub struct Descent<'a, 'scope, 'env> {
     take: &'a mut dyn FnMut(Step) -> Result<(), Stopped>,
     findings: usize,
     unopened: usize,
+    excluded: usize,
 }
 
 impl<'a, 'scope, 'env> Descent<'a, 'scope, 'env> {
@@ -31,6 +32,7 @@ impl<'a, 'scope, 'env> Descent<'a, 'scope, 'env> {
             take,
             findings: 0,
             unopened: 0,
+            excluded: 0,
         }
     }
 
@@ -47,22 +49,26 @@ impl<'a, 'scope, 'env> Descent<'a, 'scope, 'env> {
     }
 
     pub fn file(&mut self, file: &File, listing: Listing) -> Result<(), Stopped> {
-        let (findings, unopened) = (self.findings, self.unopened);
+        let (findings, unopened, excluded) = (self.findings, self.unopened, self.excluded);
         self.children(listing.children)?;
         match listing.absence {
             Some(Absence::Unopened(_)) => self.unopened += 1,
-            Some(Absence::Elsewhere(_)) => self.findings += 1,
+            Some(Absence::Elsewhere(_) | Absence::Undecodable(_)) => self.findings += 1,
+            Some(Absence::Excluded) => self.excluded += 1,
             Some(Absence::DebugFile) | None => {}
         }
-        let is_unreadable = !file.is_directory() && file.load().is_err();
+        let is_read = !file.is_directory() && !matches!(listing.absence, Some(Absence::Excluded));
+        let contents = is_read.then(|| file.load().ok()).flatten();
         let bytes = file.own_bytes().cloned();
         (self.take)(Step::FileEnd(FileEnd {
             location: file.location().clone(),
             is_named: file.parent().is_none(),
             size_on_disk: bytes.as_ref().map_or(0, |bytes| bytes.len() as u64),
-            expansion: if is_unreadable { 0 } else { file.expansion() },
+            expansion: contents.as_ref().map_or(0, |_| file.expansion()),
             findings: self.findings - findings,
             unopened: self.unopened - unopened,
+            excluded: self.excluded - excluded,
+            is_package: contents.is_some_and(|contents| is_package(&contents)),
             absence: listing.absence,
             bytes,
         }))

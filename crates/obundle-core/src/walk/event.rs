@@ -36,8 +36,12 @@ pub struct FileEnd {
     pub findings: usize,
     /// The members that are [`Absence::Unopened`].
     pub unopened: usize,
+    /// The members that are [`Absence::Excluded`].
+    pub excluded: usize,
     /// Why it has no device code, where there is more to say than that.
     pub absence: Option<Absence>,
+    /// Whether it is a wheel or another zip file.
+    pub(crate) is_package: bool,
     pub(super) bytes: Option<Bytes>,
 }
 
@@ -50,13 +54,20 @@ impl FileEnd {
                 let count = counted(self.unopened, "file");
                 format!("no device code found; {count} of other formats, such as tar, went unread")
             }
+            None if self.excluded > 0 => {
+                format!(
+                    "no device code, with {} excluded",
+                    counted(self.excluded, "file")
+                )
+            }
             None => "no device code".to_owned(),
         }
     }
 
     /// Whether its having no device code is worth a word, as it is not for most files in a tree.
     pub fn is_remarkable(&self) -> bool {
-        matches!(self.absence, Some(Absence::Elsewhere(_))) || self.is_named && self.findings == 0
+        self.absence.as_ref().is_some_and(Absence::hides_code)
+            || self.is_named && self.findings == 0
     }
 
     /// Lets go of the file, and gives the error that is known only once all of it has been read.

@@ -1,5 +1,6 @@
-//! A code object that is a file of its own, seen as a container of one image.
+//! A code object that is in no container, seen as a container of one image.
 
+use encoding_rs::{Encoding, UTF_8};
 use gpu_code_object::CodeObject;
 
 use super::interface::*;
@@ -7,12 +8,30 @@ use crate::error::Cause;
 use crate::image_info::ImageInfo;
 use crate::source::{Bytes, Rope};
 
+/// One that is a file of its own.
 pub struct Bare;
 
 impl ContainerFormat for Bare {
     fn open(&self, bytes: &Bytes, _: &Opening<'_>) -> Result<Table, Cause> {
-        let label = CodeObject::parse(bytes)?.target().to_string();
-        Ok(single(&label, bytes))
+        let payload = match Encoding::for_bom(bytes).filter(|(encoding, _)| *encoding != UTF_8) {
+            Some((encoding, _)) => encoding.decode(bytes).0.into_owned().into_bytes().into(),
+            None => bytes.clone(),
+        };
+        let mut table = single(&CodeObject::parse(&payload)?.target().to_string(), &payload);
+        table.entries[0].info.stored_size = bytes.len() as u64;
+        Ok(table)
+    }
+}
+
+/// One that lies amid a program's data.
+pub struct Embedded;
+
+impl ContainerFormat for Embedded {
+    fn open(&self, bytes: &Bytes, context: &Opening<'_>) -> Result<Table, Cause> {
+        Ok(Table {
+            layout: Layout::Embedded,
+            ..Bare.open(bytes, context)?
+        })
     }
 }
 

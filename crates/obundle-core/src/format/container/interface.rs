@@ -19,6 +19,8 @@ pub const MAX_IN_MEMORY: u64 = 160 << 20;
 pub enum Layout {
     /// One image and nothing else, such as a code object that is a file of its own.
     Bare,
+    /// One image and nothing else, amid a program's data.
+    Embedded,
     /// clang's binary bundle.
     Bundle,
     /// clang's text bundle.

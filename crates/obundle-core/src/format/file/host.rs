@@ -1,11 +1,10 @@
 //! ELF, COFF and PE files.
 
 use offload_bundle::Format;
-use offload_bundle::fatbin::Fatbin;
 use offload_bundle::host::{self, Layout, Object, Section};
 
 use super::interface::*;
-use super::{kpack, scan};
+use super::{embedded, kpack, lto, scan};
 use crate::error::Cause;
 use crate::format::container::{Extent, sections};
 use crate::source::Rope;
@@ -25,7 +24,7 @@ impl FileFormat for Host {
     fn list(&self, input: &Input<'_>, sink: &mut dyn Sink) -> Result<Option<Absence>, Cause> {
         let object = Object::parse(input.bytes)?;
         if object.sections().is_empty() {
-            scan::embedded(input, 0..input.bytes.len(), Format::find, sink)?;
+            embedded::list(input, 0..input.bytes.len(), sink)?;
         }
         let mut absence = None;
         let mut unread = input.bytes.len();
@@ -49,7 +48,7 @@ impl FileFormat for Host {
                 is_prelink: section.is_prelink(),
             }));
             if !is_device {
-                scan::embedded(input, range, |data| Fatbin::candidates(data).next(), sink)?;
+                embedded::list(input, range, sink)?;
             } else if !scan::run(input, range.clone(), sink)? && !range.is_empty() {
                 let text =
                     format!("its {name} section holds only zeros: the device code was removed");
@@ -61,7 +60,8 @@ impl FileFormat for Host {
             sink.container(Extent::whole(&sections::Sections, input.bytes))?;
         }
         let moved = kpack::describe(input.path, input.bytes, &object);
-        Ok(moved.map(Absence::Elsewhere).or(absence))
+        let absence = moved.map(Absence::Elsewhere).or(absence);
+        Ok(absence.or_else(|| lto::in_gcc_sections(input.bytes, &object)))
     }
 
     fn rebuild(&self, input: &Input<'_>, parts: Parts) -> Result<Rebuilt, Cause> {

@@ -12,8 +12,8 @@ use crate::options::Checks;
 use crate::source::{Bytes, Rope};
 
 pub trait FileFormat: Sync {
-    /// `prefix` is the first 4 KiB.
-    fn recognises(&self, prefix: &[u8]) -> bool;
+    /// `data` is the file, or at least its first 4 KiB.
+    fn recognises(&self, data: &[u8]) -> bool;
 
     /// Whether an image of this format is entered, as a member of its file.
     fn can_be_nested(&self) -> bool {
@@ -140,6 +140,17 @@ pub enum Absence {
     Elsewhere(String),
     /// A kind of file that could hold device code, but is not looked into.
     Unopened(&'static str),
+    /// A kind of file that does hold device code, in a form that only its compiler reads.
+    Undecodable(&'static str),
+    /// It matches one of [`Options::exclude`](crate::Options::exclude), and was not read.
+    Excluded,
+}
+
+impl Absence {
+    /// Whether the file is known to stand for device code that cannot be read from it.
+    pub fn hides_code(&self) -> bool {
+        matches!(self, Absence::Elsewhere(_) | Absence::Undecodable(_))
+    }
 }
 
 impl fmt::Display for Absence {
@@ -148,6 +159,10 @@ impl fmt::Display for Absence {
             Absence::DebugFile => write!(f, "no device code here: it is a separate debug file"),
             Absence::Elsewhere(text) => write!(f, "{text}"),
             Absence::Unopened(kind) => write!(f, "it is {kind}, which obundle does not look into"),
+            Absence::Undecodable(kind) => {
+                write!(f, "it is {kind}, which only its compiler can read")
+            }
+            Absence::Excluded => write!(f, "it is excluded"),
         }
     }
 }

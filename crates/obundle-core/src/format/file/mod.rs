@@ -2,16 +2,21 @@
 
 mod ar;
 pub mod directory;
+mod embedded;
 mod host;
 mod interface;
 mod kpack;
+mod lto;
 mod run;
 mod scan;
+mod unread;
 mod whole;
 mod zip;
 
+use gpu_code_object::Format as Code;
 use offload_bundle::Format;
 
+use crate::error::Cause;
 pub use interface::*;
 pub use scan::skip_zeros;
 
@@ -24,43 +29,48 @@ const FORMATS: &[&dyn FileFormat] = &[
     &whole::CodeObject,
     &host::Host,
     &zip::Zip,
+    &lto::Bitcode,
 ];
-
-/// Files that may well hold device code, so that "none" would be a wrong answer.
-const UNOPENED: &[(usize, &[u8], &str)] = &[
-    (0, b"\x1f\x8b\x08", "a gzip file"),
-    (0, b"\xfd7zXZ\0", "an xz file"),
-    (0, b"\x28\xb5\x2f\xfd", "a zstd file"),
-    (0, b"BZh9", "a bzip2 file"),
-    (0, b"7z\xbc\xaf\x27\x1c", "a 7z archive"),
-    (0, b"\xed\xab\xee\xdb", "an RPM package"),
-    (0, b"KPAK", "a kpack archive"),
-    (0, b"BC\xc0\xde", "bare LLVM bitcode"),
-    (0, b"\x03\x02\x23\x07", "a bare SPIR-V module"),
-    (0, b"\xff\xfe.\0v\0", "PTX saved as UTF-16"),
-    (0, b"\xff\xfe/\0/\0", "UTF-16 text, perhaps PTX"),
-    (257, b"ustar", "a tar archive"),
-];
-
-pub fn prefix(data: &[u8]) -> &[u8] {
-    &data[..data.len().min(Format::PREFIX_LEN)]
-}
 
 pub fn recognise(data: &[u8]) -> Option<&'static dyn FileFormat> {
     FORMATS
         .iter()
         .copied()
-        .find(|format| format.recognises(prefix(data)))
+        .find(|format| format.recognises(data))
 }
 
-/// What a file is, if no format reads it but it may hold device code.
-pub fn unopened(data: &[u8]) -> Option<Absence> {
-    if Format::detect(data) == Some(Format::ForeignObject) {
-        return Some(Absence::Unopened("a Mach-O or WebAssembly file"));
+/// Whether a file that starts with these 4 KiB has to be read whole.
+pub fn is_wanted(prefix: &[u8]) -> bool {
+    recognise(prefix).is_some() || is_all_comments(prefix)
+}
+
+/// The kind of code object that `data` is. PTX can start with any length of comment.
+pub fn code_format(data: &[u8]) -> Option<Code> {
+    let prefix = &data[..data.len().min(Format::PREFIX_LEN)];
+    Code::detect(if is_all_comments(prefix) {
+        data
+    } else {
+        prefix
+    })
+}
+
+fn is_all_comments(prefix: &[u8]) -> bool {
+    prefix.len() >= Format::PREFIX_LEN && Code::needs_more(prefix)
+}
+
+/// Lists a file that no format recognises. Only one that the caller named is searched, because
+/// the documentation in a tree holds examples of PTX.
+pub fn list_unrecognised(
+    input: &Input<'_>,
+    name: &str,
+    is_named: bool,
+    sink: &mut dyn Sink,
+) -> Result<Option<Absence>, Cause> {
+    let absence = unread::describe(input.bytes, name, is_named);
+    if absence.is_none() && is_named {
+        embedded::list(input, 0..input.bytes.len(), sink)?;
     }
-    let has = |at: usize, magic: &[u8]| data.get(at..).is_some_and(|rest| rest.starts_with(magic));
-    let (.., kind) = UNOPENED.iter().find(|(at, magic, _)| has(*at, magic))?;
-    Some(Absence::Unopened(kind))
+    Ok(absence)
 }
 
 /// Whether the members of this archive are files that a program opens by name, and not objects

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use offload_bundle::{Error, Format};
+use offload_bundle::Format;
 
 use super::interface::{Input, Sink};
 use crate::error::Cause;
@@ -10,7 +10,7 @@ use crate::format::container::{self, Extent};
 use crate::source::Bytes;
 
 /// A range with more damaged containers than this is not worth searching on.
-const MAX_FAILURES: usize = 100;
+pub const MAX_FAILURES: usize = 100;
 /// Long searches go in steps, after each of which the pages can be given back.
 const WINDOW: usize = 4 << 20;
 const LONGEST_SIGNATURE: usize = 24;
@@ -18,7 +18,7 @@ const LONGEST_SIGNATURE: usize = 24;
 pub type Find = fn(&[u8]) -> Option<usize>;
 
 /// The first offset in `range` that `find` picks.
-fn search(bytes: &Bytes, range: Range<usize>, find: Find) -> Option<usize> {
+pub fn search(bytes: &Bytes, range: Range<usize>, find: Find) -> Option<usize> {
     range.clone().step_by(WINDOW).find_map(|at| {
         let end = range.end.min(at + WINDOW + LONGEST_SIGNATURE);
         let found = find(&bytes[at..end]).map(|offset| at + offset);
@@ -36,7 +36,7 @@ pub fn skip_zeros(bytes: &Bytes, range: Range<usize>) -> Option<usize> {
     })
 }
 
-fn measure(input: &Input<'_>, range: Range<usize>) -> Result<Extent, Cause> {
+pub fn measure(input: &Input<'_>, range: Range<usize>) -> Result<Extent, Cause> {
     let limits = input.access.budget.container_limits();
     let extent = container::measure(&input.bytes[..range.end], range.start, &limits)?;
     input.bytes.slice(extent.range()).release();
@@ -71,49 +71,4 @@ pub fn run(input: &Input<'_>, range: Range<usize>, sink: &mut dyn Sink) -> Resul
         }
     }
     Ok(has_contents)
-}
-
-/// Searches data for containers. A hit that does not parse is just data that looks alike, as the
-/// signatures in a library that itself reads fatbins do.
-pub fn embedded(
-    input: &Input<'_>,
-    mut range: Range<usize>,
-    find: Find,
-    sink: &mut dyn Sink,
-) -> Result<(), Cause> {
-    let mut failures = 0;
-    while let Some(at) = search(input.bytes, range.clone(), find) {
-        if failures == MAX_FAILURES {
-            let problem = format!("{failures} things in it begin like a container and are none");
-            return Err(Cause::Damaged(problem));
-        }
-        range.start = at + 1;
-        match measure(input, at..range.end) {
-            Ok(mut extent) => {
-                (range.start, extent.is_embedded) = (extent.range().end, true);
-                sink.container(extent)?;
-            }
-            Err(cause) => {
-                let is_fatbin = Format::detect(&input.bytes[at..range.end]) == Some(Format::Fatbin);
-                let is_damaged = is_fatbin && is_past_first_entry(&cause);
-                // Ruling out a fatbin costs nothing, but a bundle may have to be read to its end.
-                failures += usize::from(is_damaged || !is_fatbin);
-                if is_damaged {
-                    sink.bad_container(at, cause)?;
-                }
-            }
-        }
-    }
-    Ok(())
-}
-
-/// A sound header and first entry are too much to be chance.
-fn is_past_first_entry(cause: &Cause) -> bool {
-    const FIRST_ENTRY: u64 = 16;
-    match cause {
-        Cause::Container(Error::Malformed { offset, .. } | Error::Truncated { offset, .. }) => {
-            *offset > FIRST_ENTRY
-        }
-        _ => true,
-    }
 }

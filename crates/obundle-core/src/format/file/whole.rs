@@ -9,8 +9,8 @@ use crate::format::container::{Extent, bare, bundle};
 pub struct CodeObject;
 
 impl FileFormat for CodeObject {
-    fn recognises(&self, prefix: &[u8]) -> bool {
-        gpu_code_object::Format::detect(prefix).is_some()
+    fn recognises(&self, data: &[u8]) -> bool {
+        super::code_format(data).is_some()
     }
 
     fn can_be_nested(&self) -> bool {

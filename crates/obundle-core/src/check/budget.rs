@@ -3,35 +3,33 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use gpu_code_object::{Kernel, Launch};
-use obundle_core::internal::coverage::{AssessedFile, ImageFacts};
-use obundle_core::internal::figures::{Field, Figures};
-use obundle_core::internal::names::{Name, Names};
-use obundle_core::{Absence, ImageInfo, Location};
+use gpu_code_object::Kernel;
+use serde::{Serialize, Serializer};
 
-use crate::environment::parse_size;
+use super::Request;
+use crate::coverage::{AssessedFile, ImageFacts};
+use crate::figures::{Field, Figures};
+use crate::format::file::Absence;
+use crate::image_info::ImageInfo;
+use crate::location::Location;
+use crate::names::{Name, Names};
 
-#[derive(clap::Args)]
+#[derive(Clone, Copy, Default)]
 pub struct Budgets {
-    /// Fail if a kernel spills registers
-    #[arg(long, help_heading = "Budgets")]
-    no_spills: bool,
-    /// Fail if a kernel uses more than N vector registers per thread
-    #[arg(long, value_name = "N", help_heading = "Budgets")]
-    max_registers: Option<u64>,
-    /// Fail if a kernel uses more than N bytes of scratch or stack per thread
-    #[arg(long, value_name = "N", value_parser = parse_size, help_heading = "Budgets")]
-    max_scratch: Option<u64>,
-    /// Fail if a kernel uses more than N bytes of static shared memory
-    #[arg(long, value_name = "N", value_parser = parse_size, help_heading = "Budgets")]
-    max_shared: Option<u64>,
-    /// Fail if a kernel reaches fewer than N waves per SIMD, or warps per SM
-    #[arg(long, value_name = "N", help_heading = "Budgets")]
-    min_occupancy: Option<u64>,
+    pub no_spills: bool,
+    /// Vector registers per thread.
+    pub max_registers: Option<u64>,
+    /// Bytes of scratch or stack per thread.
+    pub max_scratch: Option<u64>,
+    /// Bytes of static shared memory.
+    pub max_shared: Option<u64>,
+    /// Waves per SIMD, or warps per SM.
+    pub min_occupancy: Option<u64>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Budget {
+    #[default]
     Spills,
     Registers,
     Scratch,
@@ -75,7 +73,15 @@ impl Budget {
     }
 }
 
+impl Serialize for Budget {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name())
+    }
+}
+
+#[derive(Default, Serialize)]
 pub struct Violation {
+    #[serde(flatten)]
     pub location: Arc<Location>,
     pub target: Option<Arc<str>>,
     /// `None` where not even the kernels' names can be read.
@@ -92,8 +98,7 @@ pub struct Measured(HashMap<usize, Vec<Violation>>);
 
 /// Holds kernels to the budgets while their images are read.
 pub struct Gauge<'a> {
-    pub budgets: &'a Budgets,
-    pub launch: Launch,
+    pub request: &'a Request,
     pub names: &'a Names,
 }
 
@@ -105,20 +110,33 @@ impl Gauge<'_> {
         image: &ImageInfo,
         kernels: &[Kernel<'_>],
     ) {
-        if !self.budgets.are_set() {
+        let Request {
+            budgets,
+            launch,
+            name: pattern,
+            ..
+        } = self.request;
+        if !budgets.are_set() {
             return;
         }
         let location = Arc::new(location);
         let violations = measured.0.entry(image.index).or_default();
         for kernel in kernels {
-            let figures = Figures::of(kernel, self.launch);
-            for (budget, limit) in self.budgets.limits() {
+            let name = self.names.intern(kernel.name);
+            if pattern
+                .as_ref()
+                .is_some_and(|pattern| !name.matches(pattern))
+            {
+                continue;
+            }
+            let figures = Figures::of(kernel, *launch);
+            for (budget, limit) in budgets.limits() {
                 let value = budget.measure(&figures, limit);
                 if !value.is_some_and(|value| budget.allows(value, limit)) {
                     violations.push(Violation {
                         location: location.clone(),
                         target: image.target.clone(),
-                        name: Some(self.names.intern(kernel.name)),
+                        name: Some(name.clone()),
                         budget,
                         limit,
                         value,
@@ -151,7 +169,7 @@ impl Budgets {
     ///
     /// With GPUs, those are the images that the first `gpus` load. Without, they are the machine
     /// code or, where a container has none, whatever it has: nothing passes by being unreadable.
-    pub fn collect(
+    pub(super) fn collect(
         &self,
         file: &mut AssessedFile<Measured>,
         gpus: usize,
@@ -169,7 +187,7 @@ impl Budgets {
             };
             self.limits().map(violation)
         };
-        if matches!(file.end.absence, Some(Absence::Elsewhere(_))) {
+        if file.end.absence.as_ref().is_some_and(Absence::hides_code) {
             violations.extend(unknown(file.end.location.clone(), None));
         }
         let mut kernels = 0;

@@ -1,0 +1,29 @@
+//! Leaving files and members out by name.
+
+use std::path::Path;
+
+use crate::select::glob;
+
+/// Whether `pattern` matches some whole components of `name`, which is a path within a directory or
+/// an archive. A pattern for a directory thus covers all that is under it.
+pub fn matches_name(pattern: &str, name: &str) -> bool {
+    let pattern = tidy(pattern);
+    let anywhere = pattern.trim_start_matches('*').strip_prefix('/');
+    let pattern = anywhere.unwrap_or(&pattern);
+    glob(&format!("*/{pattern}/*"), &format!("/{}/", tidy(name)))
+}
+
+/// Whether `pattern` spells out `path` from its start, as a shell's completion does. Other patterns
+/// must not see the directories above the one that is read: `*test*` could then match every file.
+pub fn matches_path(pattern: &str, path: &Path) -> bool {
+    let pattern = tidy(pattern);
+    let path = tidy(&path.to_string_lossy());
+    pattern.contains('/')
+        && !pattern.starts_with('*')
+        && glob(&format!("{pattern}/*"), &format!("{path}/"))
+}
+
+fn tidy(path: &str) -> String {
+    let path = path.replace('\\', "/");
+    path.trim_start_matches("./").trim_end_matches('/').into()
+}

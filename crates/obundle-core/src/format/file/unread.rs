@@ -1,0 +1,50 @@
+//! Files that no format reads, but for which "no device code" would be a wrong answer.
+
+use gpu_code_object::NvidiaIr;
+use offload_bundle::Format;
+
+use super::interface::Absence;
+
+const SIGNATURES: &[(usize, &[u8], &str)] = &[
+    (0, b"\x1f\x8b\x08", "a gzip file"),
+    (0, b"\xfd7zXZ\0", "an xz file"),
+    (0, b"\x28\xb5\x2f\xfd", "a zstd file"),
+    (0, b"BZh9", "a bzip2 file"),
+    (0, b"7z\xbc\xaf\x27\x1c", "a 7z archive"),
+    (0, b"\xed\xab\xee\xdb", "an RPM package"),
+    (0, b"KPAK", "a kpack archive"),
+    (0, b"\x03\x02\x23\x07", "a bare SPIR-V module"),
+    (257, b"ustar", "a tar archive"),
+];
+
+const LFS_POINTER: &[u8] = b"version https://git-lfs.github.com/spec/";
+
+const BINARY_EXTENSIONS: [&str; 16] = [
+    "so", "a", "o", "dll", "pyd", "lib", "obj", "exe", "whl", "co", "hsaco", "hipfb", "cubin",
+    "fatbin", "ptx", "ltoir",
+];
+
+/// What the file called `name` is. `is_named` says that the caller asked for this very file.
+pub fn describe(data: &[u8], name: &str, is_named: bool) -> Option<Absence> {
+    if Format::detect(data) == Some(Format::ForeignObject) {
+        return Some(Absence::Unopened("a Mach-O or WebAssembly file"));
+    }
+    if let Some(ir) = NvidiaIr::detect(data) {
+        return Some(Absence::Undecodable(match ir {
+            NvidiaIr::Optix => "NVIDIA's OptiX-IR",
+            _ => "NVIDIA's LTO-IR",
+        }));
+    }
+    if data.starts_with(LFS_POINTER) {
+        // Only the name tells a pointer to a library from one to a picture.
+        let is_binary = |part: &str| BINARY_EXTENSIONS.contains(&part.to_lowercase().as_str());
+        let text = "it is a Git LFS pointer, and not the file itself; run `git lfs pull`";
+        return Some(match is_named || name.split('.').skip(1).any(is_binary) {
+            true => Absence::Elsewhere(text.into()),
+            false => Absence::Unopened("a Git LFS pointer"),
+        });
+    }
+    let has = |at: usize, magic: &[u8]| data.get(at..).is_some_and(|rest| rest.starts_with(magic));
+    let (.., kind) = SIGNATURES.iter().find(|(at, magic, _)| has(*at, magic))?;
+    Some(Absence::Unopened(kind))
+}
