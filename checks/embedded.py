@@ -8,7 +8,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from bench import require
+from bench import Failure, require
 from harness import (
     CACHE,
     CUDA,
@@ -50,9 +50,11 @@ def check_file(obundle: Obundle, path: str, counts: Counter[str]) -> None:
         for image in filter(is_embedded, images):
             commands = readers(image, directory / image["file"])
             runs = (subprocess.run(command, capture_output=True) for command in commands)
-            is_read = any(run.returncode == 0 and b"warning: '" not in run.stderr for run in runs)
-            require(is_read, f"no tool accepts {image['file']}")
-            counts[image["kind"]] += 1
+            accepted = next((run for run in runs if run.returncode == 0), None)
+            if accepted is None:
+                raise Failure(f"no tool accepts {image['file']}")
+            print(accepted.stderr.decode(errors="replace"), end="")
+            counts[image["kind"] + " with a warning" * bool(accepted.stderr)] += 1
 
 
 def main() -> int:

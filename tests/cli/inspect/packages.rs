@@ -75,6 +75,21 @@ fn selective_and_other_vendor_pass_unless_strict() {
 }
 
 #[test]
+fn intermediate_code_counts_only_where_there_is_no_other() {
+    let dir = Dir::new();
+    install(&dir, "both", &["nvidia/k80.cubin", "nvidia/one.ltoir"]);
+    install(&dir, "only", &["nvidia/one.ltoir"]);
+    assert_eq!(
+        packages(&dir, "site -g sm_80", 1),
+        ["only 1.0 unknown", "both 1.0 native"]
+    );
+    assert_eq!(
+        packages(&dir, "site -g gfx908", 1),
+        ["both 1.0 other-vendor", "only 1.0 other-vendor"]
+    );
+}
+
+#[test]
 fn a_file_that_needs_a_newer_driver_is_a_fault_beside_one_that_loads() {
     let dir = Dir::new();
     install(

@@ -166,9 +166,11 @@ impl Contents<'_> {
     fn judge(&self, owner: &Owner, gpu: &Gpu) -> Package {
         let with_code = (self.answers.iter().copied())
             .filter(|answer| answer.gpu == *gpu && answer.judgement.verdict != Verdict::HostOnly);
-        let (foreign, own): (Vec<_>, Vec<_>) =
+        let (foreign, mut own): (Vec<_>, Vec<_>) =
             with_code.partition(|answer| answer.judgement.is_other_vendor);
         let has_code = own.iter().any(|answer| answer.judgement.has_code);
+        // As within a file, what only a link reads does not count beside code that loads.
+        own.retain(|answer| !(has_code && answer.judgement.is_intermediate));
         let lacks_all: Rule = (PackageVerdict::Like(Verdict::No), |file| {
             file.verdict == Verdict::No
         });

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use gpu_code_object::{Gpu, Needs};
+use gpu_code_object::{Gpu, Needs, Vendor};
 
 use super::assess::{Assessment, ImageFacts, Support};
 use super::files::AssessedFile;
@@ -21,6 +21,8 @@ pub struct Judgement {
     pub has_code: bool,
     /// Whether it has device code, and none of that is for the GPU's vendor.
     pub is_other_vendor: bool,
+    /// Whether it is NVIDIA's intermediate code, which no runtime loads.
+    pub is_intermediate: bool,
     /// Whether all that is missing is code that host code may never ask for on this GPU.
     pub is_selective: bool,
     /// Whether some of it would load with a newer ROCm or driver.
@@ -54,6 +56,11 @@ impl<T> AssessedFile<T> {
                 Some(Absence::DebugFile | Absence::Excluded) | None => {
                     plain(Verdict::HostOnly, self.end.why_no_code())
                 }
+                Some(Absence::NvidiaIr(_)) => Judgement {
+                    is_intermediate: true,
+                    is_other_vendor: gpu.vendor() != Vendor::Nvidia,
+                    ..plain(Verdict::Unknown, self.end.why_no_code())
+                },
                 Some(_) => plain(Verdict::Unknown, self.end.why_no_code()),
             };
         }
@@ -84,8 +91,6 @@ impl<T> AssessedFile<T> {
                 .collect(),
             gpu,
         );
-        let needs = containers().map(|container| container.fits[index].needs);
-        judgement.needs = needs.fold(Needs::default(), Needs::max);
         if !has_vendor {
             judgement.is_other_vendor = true;
             judgement.reason = format!(
@@ -186,6 +191,9 @@ fn weigh(mut offers: Vec<Offer<'_>>, gpu: &Gpu) -> Judgement {
     } else {
         Vec::new()
     };
+    // PTX asks nothing of the driver if other containers have machine code for all its kernels.
+    let is_used = |offer: &&Offer<'_>| effective(offer) >= offer.support.verdict();
+    let needs = offers.iter().filter(is_used).map(|offer| offer.needs);
     let is_partial = verdict == Verdict::Partial;
     Judgement {
         verdict,
@@ -193,13 +201,16 @@ fn weigh(mut offers: Vec<Offer<'_>>, gpu: &Gpu) -> Judgement {
         has_code,
         is_selective: is_partial
             && offers.iter().any(Offer::is_sure)
-            && culprits.iter().all(|offer| offer.is_interchangeable),
+            && culprits
+                .iter()
+                .all(|offer| offer.is_interchangeable || offer.has_image()),
         is_runtime_too_old: (culprits.iter())
             .any(|offer| matches!(offer.support, Support::TooNew(_)))
             && worst == Verdict::No,
         smallest_with_missing: (is_partial && !gpu.needs_every_container())
             .then(|| smallest_with(&culprits, &missing))
             .flatten(),
+        needs: needs.fold(Needs::default(), Needs::max),
         kernels: order.len(),
         missing,
         ..Judgement::default()

@@ -5,6 +5,7 @@ mod assess;
 mod candidates;
 mod files;
 mod judge;
+mod lacking;
 mod offer;
 mod reason;
 

@@ -1,10 +1,9 @@
 //! One container as one GPU sees it, and the verdicts that can come of that.
 
-use std::collections::HashSet;
-
-use gpu_code_object::Gpu;
+use gpu_code_object::{Gpu, Needs};
 
 use super::assess::{Assessment, ImageFacts, Support};
+use super::lacking::lacking;
 use crate::format::container::Layout;
 use crate::names::Name;
 
@@ -54,6 +53,7 @@ impl Support {
 pub(super) struct Offer<'a> {
     pub container: &'a Assessment,
     pub support: &'a Support,
+    pub needs: Needs,
     /// The image that is picked or, if none is, all of them.
     pub images: Vec<&'a ImageFacts>,
     /// The kernels that other images have and the picked one lacks.
@@ -80,17 +80,14 @@ impl<'a> Offer<'a> {
         let mut offer = Offer {
             container,
             support: &fit.support,
+            needs: fit.needs,
             images,
             lacking: Vec::new(),
             is_interchangeable: container.is_optional || !gpu.needs_every_container(),
         };
         if offer.is_sure() && !offer.is_opaque() && !others.is_empty() {
-            let mut seen: HashSet<&Name> = offer.kernels().collect();
-            let elsewhere = others.iter().filter_map(|image| image.kernels.as_ref());
-            offer.lacking = elsewhere
-                .flatten()
-                .filter(|name| seen.insert(name))
-                .collect();
+            let elsewhere = others.iter().filter_map(|image| image.kernels.as_deref());
+            offer.lacking = lacking(&Vec::from_iter(offer.kernels()), elsewhere);
         }
         offer
     }

@@ -53,7 +53,9 @@ impl<'a, 'scope, 'env> Descent<'a, 'scope, 'env> {
         self.children(listing.children)?;
         match listing.absence {
             Some(Absence::Unopened(_)) => self.unopened += 1,
-            Some(Absence::Elsewhere(_) | Absence::Undecodable(_)) => self.findings += 1,
+            Some(Absence::Elsewhere(_) | Absence::Undecodable(_) | Absence::NvidiaIr(_)) => {
+                self.findings += 1
+            }
             Some(Absence::Excluded) => self.excluded += 1,
             Some(Absence::DebugFile) | None => {}
         }

@@ -5,6 +5,8 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use gpu_code_object::NvidiaIr;
+
 use crate::error::Cause;
 use crate::format::container::{Change, Extent};
 use crate::limits::Budget;
@@ -142,6 +144,8 @@ pub enum Absence {
     Unopened(&'static str),
     /// A kind of file that does hold device code, in a form that only its compiler reads.
     Undecodable(&'static str),
+    /// NVIDIA's intermediate code, which is scrambled, and which only a user's own build or OptiX reads.
+    NvidiaIr(NvidiaIr),
     /// It matches one of [`Options::exclude`](crate::Options::exclude), and was not read.
     Excluded,
 }
@@ -149,7 +153,10 @@ pub enum Absence {
 impl Absence {
     /// Whether the file is known to stand for device code that cannot be read from it.
     pub fn hides_code(&self) -> bool {
-        matches!(self, Absence::Elsewhere(_) | Absence::Undecodable(_))
+        matches!(
+            self,
+            Absence::Elsewhere(_) | Absence::Undecodable(_) | Absence::NvidiaIr(_)
+        )
     }
 }
 
@@ -161,6 +168,9 @@ impl fmt::Display for Absence {
             Absence::Unopened(kind) => write!(f, "it is {kind}, which obundle does not look into"),
             Absence::Undecodable(kind) => {
                 write!(f, "it is {kind}, which only its compiler can read")
+            }
+            Absence::NvidiaIr(ir) => {
+                write!(f, "it is NVIDIA's {ir}, which only its compiler can read")
             }
             Absence::Excluded => write!(f, "it is excluded"),
         }

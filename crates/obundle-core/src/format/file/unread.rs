@@ -30,10 +30,7 @@ pub fn describe(data: &[u8], name: &str, is_named: bool) -> Option<Absence> {
         return Some(Absence::Unopened("a Mach-O or WebAssembly file"));
     }
     if let Some(ir) = NvidiaIr::detect(data) {
-        return Some(Absence::Undecodable(match ir {
-            NvidiaIr::Optix => "NVIDIA's OptiX-IR",
-            _ => "NVIDIA's LTO-IR",
-        }));
+        return Some(Absence::NvidiaIr(ir));
     }
     if data.starts_with(LFS_POINTER) {
         // Only the name tells a pointer to a library from one to a picture.
