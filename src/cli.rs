@@ -98,7 +98,7 @@ fn run(command: Command) -> Result<Status> {
         Command::Replace(args) => rewrite::replace::run(&args),
         Command::Doctor(args) => doctor::run(&args),
         Command::Shim(args) => shim::run(&args),
-        Command::Completions(args) => completions::run(&args),
-        Command::Man(args) => man::run(&args),
+        Command::Completions(args) => completions::run(&args, Cli::command()),
+        Command::Man(args) => man::run(&args, Cli::command()),
     }
 }

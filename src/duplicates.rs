@@ -5,6 +5,7 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::hash::Hash;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
@@ -32,10 +33,19 @@ pub struct Input {
 
 /// Leaves one input per target, in the place of the first.
 pub fn resolve(inputs: Vec<Input>, policy: Policy) -> Result<Vec<Input>> {
+    resolve_by(inputs, policy, |input| input.id.identity())
+}
+
+/// Leaves one input per `key`, in the place of the first.
+pub fn resolve_by<K: Eq + Hash>(
+    inputs: Vec<Input>,
+    policy: Policy,
+    key: impl Fn(&Input) -> K,
+) -> Result<Vec<Input>> {
     let mut kept: Vec<Input> = Vec::new();
     let mut places = HashMap::new();
     for input in inputs {
-        let earlier = match places.entry(input.id.identity()) {
+        let earlier = match places.entry(key(&input)) {
             Entry::Occupied(place) => &mut kept[*place.get()],
             Entry::Vacant(place) => {
                 place.insert(kept.len());

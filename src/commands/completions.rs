@@ -1,9 +1,7 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
-use clap::CommandFactory;
 
-use crate::cli::Cli;
 use crate::status::Status;
 
 /// Print shell completions
@@ -16,10 +14,10 @@ pub struct Args {
     shell: clap_complete::Shell,
 }
 
-pub fn run(args: &Args) -> Result<Status> {
+pub fn run(args: &Args, mut program: clap::Command) -> Result<Status> {
     // clap_complete panics if a write fails, so it does not get stdout itself.
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut Cli::command(), "obundle", &mut script);
+    clap_complete::generate(args.shell, &mut program, "obundle", &mut script);
     io::stdout().write_all(&script)?;
     Ok(Status::Done)
 }

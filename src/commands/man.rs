@@ -2,10 +2,8 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use clap::CommandFactory;
 use obundle_core::internal::output::{Batch, Mode, Output};
 
-use crate::cli::Cli;
 use crate::message::quoted;
 use crate::status::Status;
 
@@ -17,9 +15,9 @@ pub struct Args {
     dir: PathBuf,
 }
 
-pub fn run(args: &Args) -> Result<Status> {
+pub fn run(args: &Args, program: clap::Command) -> Result<Status> {
     fs::create_dir_all(&args.dir).with_context(|| quoted(&args.dir))?;
-    let mut program = Cli::command().disable_help_subcommand(true);
+    let mut program = program.disable_help_subcommand(true);
     program.build();
     let mut batch = Batch::default();
     for (rank, command) in program.get_subcommands().chain([&program]).enumerate() {

@@ -32,7 +32,7 @@ const GFX906: &str = "hipv4-amdgcn-amd-amdhsa--gfx906";
 const GFX908: &str = "hipv4-amdgcn-amd-amdhsa--gfx908";
 
 /// A directory in which the fixtures are `amd/NAME` and `nvidia/NAME`.
-fn with_fixtures() -> Dir {
+pub fn with_fixtures() -> Dir {
     let dir = Dir::new();
     for vendor in ["amd", "nvidia"] {
         for entry in std::fs::read_dir(fixture(vendor))
@@ -50,7 +50,7 @@ fn with_fixtures() -> Dir {
     dir
 }
 
-fn zip(members: &[(&str, &[u8])]) -> Vec<u8> {
+pub fn zip(members: &[(&str, &[u8])]) -> Vec<u8> {
     let mut file = Vec::new();
     let mut archive = ZipArchiveWriter::new(&mut file);
     for (name, contents) in members {
@@ -72,7 +72,7 @@ fn zip(members: &[(&str, &[u8])]) -> Vec<u8> {
 }
 
 /// Each item of a JSON array as its values for the blank-separated `keys`, joined by blanks.
-fn rows(items: &Value, keys: &str) -> Vec<String> {
+pub fn rows(items: &Value, keys: &str) -> Vec<String> {
     let cell = |value: &Value| {
         value
             .as_str()
@@ -89,7 +89,7 @@ fn rows(items: &Value, keys: &str) -> Vec<String> {
 }
 
 /// The device images in `path`, by the given keys.
-fn images(dir: &Dir, path: &str, keys: &str) -> Vec<String> {
+pub fn images(dir: &Dir, path: &str, keys: &str) -> Vec<String> {
     let mut listed = dir.run(&format!("list --json {path}")).succeeds().json()["images"].take();
     listed
         .as_array_mut()
@@ -99,7 +99,7 @@ fn images(dir: &Dir, path: &str, keys: &str) -> Vec<String> {
 }
 
 /// `data` with each `old` replaced by `new`, which is as long.
-fn replaced(data: &[u8], old: &[u8], new: &[u8]) -> Vec<u8> {
+pub fn replaced(data: &[u8], old: &[u8], new: &[u8]) -> Vec<u8> {
     let mut result = data.to_vec();
     let places: Vec<usize> = memchr::memmem::find_iter(data, old).collect();
     assert!(!places.is_empty());

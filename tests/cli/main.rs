@@ -6,5 +6,6 @@ mod inspect;
 mod manual;
 #[cfg(unix)]
 mod packager;
+mod rewrite;
 mod util;
 mod versions;

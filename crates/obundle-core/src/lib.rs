@@ -91,6 +91,9 @@ pub mod internal {
     pub mod demangle {
         pub use crate::demangle::*;
     }
+    pub mod estimate {
+        pub use crate::rewrite::{Estimate, estimate};
+    }
     pub mod figures {
         pub use crate::figures::*;
     }

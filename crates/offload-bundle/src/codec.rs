@@ -10,7 +10,7 @@ use crate::{Error, Result};
 /// The window has to reach from one GPU's code to the next one's: 128 MiB, as in LLVM.
 pub(crate) const WINDOW_LOG: u32 = 27;
 /// zstd's workers make a stream a little larger, so only one this long is split among them.
-const WORTH_SPLITTING: u64 = 64 << 20;
+const WORTH_SPLITTING: u64 = 96 << 20;
 const JOB_SIZE: u32 = 32 << 20;
 
 pub(crate) fn zstd_error(code: zstd_safe::ErrorCode) -> io::Error {

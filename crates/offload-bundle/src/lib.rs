@@ -50,6 +50,8 @@ mod format;
 pub mod host;
 mod id;
 mod limits;
+mod magic;
+mod method;
 pub mod offload_binary;
 mod plan;
 mod splice;
@@ -58,13 +60,13 @@ pub mod text;
 pub use any::AnyBundle;
 pub use bundle::{Bundle, Entry};
 pub use error::{Error, Result};
-pub use format::{Format, Method};
+pub use format::Format;
 pub use id::{Dialect, EntryId, find_conflict};
 pub use limits::Limits;
+pub use method::Method;
 pub use plan::{Plan, Segment};
 
-/// Starts a binary bundle, a text bundle's markers and the name of an entry's section.
-const MAGIC: &str = "__CLANG_OFFLOAD_BUNDLE__";
+use magic::BUNDLE as MAGIC;
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

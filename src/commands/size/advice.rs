@@ -43,8 +43,15 @@ pub fn advice(summary: &Summary) -> Vec<Advice<'_>> {
             "pre-link code beside its linked result; only a further device link reads it",
         ),
         plain(
-            summary.compressible,
-            "by compression, going by a sample; use --offload-compress or -Xfatbin=-compress-all",
+            summary.shrinkable.saving,
+            match summary.shrinkable.needs_newer_rocm {
+                true => {
+                    "by compression, going by a sample; `obundle shrink --rocm 6.2` does it, and ROCm 5 then cannot load it"
+                }
+                false => {
+                    "by compression, going by a sample; `obundle shrink` does it with no rebuild"
+                }
+            },
         ),
     ];
     advice.retain(|advice| advice.saving > summary.device.stored / 100);

@@ -1,12 +1,12 @@
 //! Divides one container among its images, their kernels and their sections.
 
 use gpu_code_object::{CodeObject, Role};
+use obundle_core::internal::estimate::{Estimate, estimate};
 use obundle_core::internal::names::{Name, Names};
 use obundle_core::internal::shares::Shares;
 use obundle_core::{Cause, Container, ImageInfo, Kind, Layout, Location, Reader};
 
 use super::amount::Amount;
-use super::sample::Sample;
 use super::{Args, By};
 
 /// A piece of an image.
@@ -36,8 +36,7 @@ pub struct Measured {
     pub overhead: Amount,
     /// The bytes of the file, before any zip compression, that all of this stands for.
     pub covered: u64,
-    /// The bytes on disk that compression would save, going by a sample.
-    pub compressible: u64,
+    pub shrinkable: Estimate,
 }
 
 pub struct Meter<'a> {
@@ -73,7 +72,7 @@ impl Meter<'_> {
             .map(|image| shares.take(image.stored_size))
             .collect();
 
-        let (mut images, mut sample) = (Vec::new(), Sample::new(container));
+        let mut images = Vec::new();
         let mut is_done = vec![false; container.infos().len()];
         let mut covered = 0;
         let mut add = |image: &ImageInfo, payload: Option<&[u8]>| -> Result<(), Cause> {
@@ -92,13 +91,9 @@ impl Meter<'_> {
             }
             Ok(())
         };
-        let is_read = |image: &ImageInfo| {
-            image.is_selected
-                && (image.kind.is_code_object() || image.compression.is_none() && !image.is_host())
-        };
+        let is_read = |image: &ImageInfo| image.is_selected && image.kind.is_code_object();
         reader.read(container, is_read, |image, payload| {
             add(image, Some(payload))?;
-            sample.add(image, payload);
             is_done[image.index] = true;
             Ok(())
         });
@@ -124,8 +119,8 @@ impl Meter<'_> {
                 size: overhead,
             },
             covered: covered + overhead,
-            // A wheel is compressed already.
-            compressible: if density < 1.0 { 0 } else { sample.saving() },
+            // Running out of memory for a trial is no reason to fail.
+            shrinkable: estimate(container).unwrap_or_default(),
             file: container.location().file(),
         }
     }

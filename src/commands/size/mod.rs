@@ -3,7 +3,6 @@ mod amount;
 mod html;
 mod measure;
 mod report;
-mod sample;
 mod tally;
 mod waste;
 

@@ -74,7 +74,7 @@ pub fn print_sheet(
         debug: summary.debug,
         duplicates: summary.repeated(),
         prelink: summary.prelink,
-        compression_estimate: summary.compressible,
+        compression_estimate: summary.shrinkable.saving,
     };
     sheet.field("waste", &waste)?;
     sheet.finish(outcome)

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 
 use obundle_core::FileEnd;
 use obundle_core::internal::demangle::template;
+use obundle_core::internal::estimate::Estimate;
 use obundle_core::internal::names::{Name, Names};
 use obundle_core::internal::wording::grouped;
 
@@ -31,7 +32,7 @@ pub struct Summary {
     pub device: Amount,
     pub debug: Amount,
     pub prelink: Amount,
-    pub compressible: u64,
+    pub shrinkable: Estimate,
     /// The most wasteful first.
     pub repeats: Vec<(Name, Repeats)>,
 }
@@ -169,7 +170,7 @@ impl<'a> Tally<'a> {
         let Waste {
             debug,
             prelink,
-            compressible,
+            shrinkable,
             ..
         } = self.waste;
         Summary {
@@ -179,7 +180,7 @@ impl<'a> Tally<'a> {
             device: self.device,
             debug,
             prelink,
-            compressible,
+            shrinkable,
             repeats,
         }
     }

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use obundle_core::Kind;
+use obundle_core::internal::estimate::Estimate;
 use obundle_core::internal::names::Name;
 
 use super::amount::Amount;
@@ -19,7 +20,7 @@ pub struct Repeats {
 pub struct Waste {
     pub debug: Amount,
     pub prelink: Amount,
-    pub compressible: u64,
+    pub shrinkable: Estimate,
     pub repeats: HashMap<Name, Repeats>,
     /// The kernels met so far in the current file. The code's length tells namesakes apart.
     seen: HashSet<(usize, usize, u64, Kind, bool)>,
@@ -30,7 +31,8 @@ pub struct Waste {
 
 impl Waste {
     pub fn add(&mut self, measured: &Measured) {
-        self.compressible += measured.compressible;
+        self.shrinkable.saving += measured.shrinkable.saving;
+        self.shrinkable.needs_newer_rocm |= measured.shrinkable.needs_newer_rocm;
         for image in &measured.images {
             self.debug += image.debug;
             match measured.is_prelink {

@@ -97,6 +97,45 @@ fn an_input_that_shrinks_is_an_error() {
     }
 }
 
+#[test]
+fn an_input_that_is_overwritten_is_an_error() {
+    let code = fixture_bytes("amd/k908.co");
+    for command in [
+        "kernels in fifo",
+        "unbundle in fifo -o .",
+        "bundle in gfx906=fifo -o out",
+    ] {
+        let dir = Dir::new();
+        let input = File::options()
+            .write(true)
+            .open(dir.write("in", &code).path("in"))
+            .unwrap();
+        input.set_modified(std::time::UNIX_EPOCH).unwrap();
+        let fifo = make_fifo(&dir, "fifo");
+        let before = Before::of(&dir);
+        let running = dir.command(command).spawn();
+        let pipe = unless_stuck(move || File::create(fifo).unwrap());
+        (&input).write_all(&code).unwrap();
+        drop(pipe);
+        running.wait().exits(2).says("the file changed");
+        before.assert_unchanged(&dir);
+    }
+}
+
+#[test]
+fn no_image_takes_its_place_until_all_are_written() {
+    let dir = Dir::with(&["amd/v5.co", "amd/k908.co"]);
+    let names = ["out/v5.co.0.gfx906.co", "out/k908.co.0.gfx908.co"];
+    dir.run("unbundle v5.co k908.co -o out").succeeds();
+    names
+        .iter()
+        .for_each(|name| assert!(dir.has(name) && dir.write(name, "old").has(name)));
+    dir.command_after("ulimit -f 10", "unbundle -j1 v5.co k908.co -o out")
+        .run()
+        .exits(2);
+    assert_eq!(names.map(|name| dir.text(name)), ["old"; 2]);
+}
+
 /// The images have been written aside, most of them under temporary names, and wait for their turn.
 #[test]
 fn a_signal_leaves_no_part_of_an_extraction() {

@@ -291,3 +291,97 @@ fn a_window_that_does_not_fit_in_memory_is_not_damage() {
         .command_after("ulimit -v 1000000", "verify in");
     run.run().exits(2).says("not enough memory");
 }
+
+/// A compressed bundle whose one payload is `size` zeros, written as run-length blocks.
+fn zeros(size: u64) -> Vec<u8> {
+    const BLOCK: u64 = 1 << 17;
+    let table = with_field(&bundle(&[(GFX908, b"")]), 40, 8, size);
+    let block = |header: u64| header.to_le_bytes()[..3].to_vec();
+    let mut stream = [
+        b"\x28\xb5\x2f\xfd\0\x38".to_vec(),
+        block((table.len() as u64) << 3),
+        table.clone(),
+    ]
+    .concat();
+    stream.extend(
+        [block(BLOCK << 3 | 2), vec![0]]
+            .concat()
+            .repeat((size / BLOCK) as usize),
+    );
+    stream.extend([block((size % BLOCK) << 3 | 3), vec![0]].concat());
+    let plain_size = table.len() as u64 + size;
+    Ccob {
+        stream,
+        plain_size,
+        ..Ccob::new(3, ZSTD, b"")
+    }
+    .bytes()
+}
+
+/// Expanding any of them would run into the limit on the size of a temporary file.
+#[cfg(unix)]
+#[test]
+fn a_file_that_declares_too_much_is_refused_before_any_of_it_is_expanded() {
+    let (dir, one) = (Dir::new(), zeros((16 << 30) - 4096));
+    let nested = Ccob::new(2, ZSTD, &bundle(&[(GFX908, &one[..]); 11])).bytes();
+    for file in [one.repeat(11), nested, zip(&[("a", &one.repeat(11))])] {
+        let run = dir
+            .write("in", file)
+            .command_after("ulimit -v 1000000; ulimit -f 100000", "kernels in")
+            .run();
+        run.exits(2).says("the file as a whole is over the limit");
+        assert_eq!(run.stderr.lines().count(), 1);
+    }
+}
+
+#[test]
+fn the_stream_of_a_bundle_that_is_too_large_or_too_new_is_not_searched() {
+    let (dir, good) = (Dir::new(), bundle(&[(GFX906, b"code")]));
+    for (first, cause) in [
+        (zeros(17 << 30), "over the limit"),
+        (with_field(&zeros(1 << 20), 4, 2, 4), "version 4"),
+    ] {
+        let run = dir
+            .write("in", [first, good.clone()].concat())
+            .run("verify in");
+        run.exits(2).says(cause).prints("1 image checked");
+        assert_eq!(run.stderr.lines().count(), 1);
+        assert!(!String::from_utf8_lossy(&run.stdout).contains("bad-stream"));
+    }
+}
+
+#[test]
+fn a_file_of_too_many_kernels_is_refused_before_they_are_printed() {
+    let dir = Dir::new();
+    let ptx = ".version 8.0 .target sm_75 ".to_owned() + &".entry k(){}".repeat(900);
+    let inner = Ccob::new(2, ZSTD, &bundle(&[(GFX908, ptx.as_bytes())])).bytes();
+    dir.write(
+        "in",
+        Ccob::new(2, ZSTD, &bundle(&[(GFX908, &inner[..]); 13])).bytes(),
+    );
+    let run = dir
+        .command("kernels --ptx --csv in")
+        .env("OBUNDLE_MAX_ENTRIES", "100")
+        .run();
+    run.exits(2).says("over the limit of 10,000 kernels");
+    assert_eq!(
+        run.stdout.iter().filter(|byte| **byte == b'\n').count(),
+        1 + 900
+    );
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn what_passes_with_two_threads_under_a_memory_cap_passes_with_many() {
+    let dir = Dir::new();
+    let padded = [fixture_bytes("amd/k908.co"), vec![0; 2 << 20]].concat();
+    dir.write("in", bundle(&[(GFX908, &padded)]).repeat(40));
+    let with = |jobs| {
+        dir.command_after("ulimit -v 700000", &format!("kernels -j{jobs} in"))
+            .run()
+            .succeeds_quietly()
+            .stdout
+            .clone()
+    };
+    assert!(with(2) == with(16));
+}

@@ -38,6 +38,16 @@ fn with_its_layout_kept_a_linked_file_changes_only_inside_its_containers() {
             kernels(&dir, "out --ptx"),
             kernels(&dir, &format!("{file} -t {target}"))
         );
+        let kept = dir
+            .run("unbundle out --kind amdgpu,cubin -o kept --json")
+            .succeeds()
+            .json();
+        if section == ".nv_fatbin" {
+            let extracted = dir.read(format!("kept/{}", rows(&kept["images"], "file")[0]));
+            assert!(extracted == crate::util::fixture_bytes("nvidia/expected/multi.1.sm_80.cubin"));
+        }
+        let targets = rows(&kept["images"], "target");
+        assert!(!targets.is_empty() && targets.iter().all(|kept| kept.starts_with(target)));
         let starts = |data: &[u8]| {
             ["CCOB\x02", "CCOB\x03", "__CLANG_OFFLOAD"]
                 .map(|magic| memchr::memmem::find_iter(data, magic).collect::<Vec<_>>())

@@ -13,7 +13,7 @@ use crate::format::file;
 use crate::image_info::{ImageInfo, Kind};
 use crate::location::Location;
 use crate::options::Checks;
-use crate::source::Bytes;
+use crate::source::{Bytes, recycle};
 use crate::tree::{Child, Container, File, Unopened};
 
 impl File {
@@ -139,7 +139,14 @@ fn compare_files(edits: &Edits, old: &File, new: &File) -> Result<()> {
             .has_same_contents(&new_bytes.slice(new.extent.range()))
         {
             true => Ok(()),
-            false => compare_containers(edits, &old.open()?, &new.open().map_err(as_bad_result)?),
+            false => {
+                let new = new.open().map_err(as_bad_result)?;
+                compare_containers(edits, &old.open()?, &new)?;
+                let expanded = new.header().and_then(|_| new.payloads().in_memory());
+                drop(new);
+                expanded.into_iter().for_each(recycle);
+                Ok(())
+            }
         }
     })
 }

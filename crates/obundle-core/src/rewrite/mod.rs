@@ -4,6 +4,7 @@
 //! back, and puts it in place only if that succeeds.
 
 mod compress;
+mod estimate;
 mod job;
 mod keep;
 mod records;
@@ -14,6 +15,7 @@ mod survey;
 mod swap;
 mod write;
 
+pub use estimate::{Estimate, estimate};
 pub use job::{prune, replace, shrink};
 pub use keep::Keep;
 pub use report::{FileReport, LeftAlone, Report};

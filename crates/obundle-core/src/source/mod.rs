@@ -14,3 +14,4 @@ pub(crate) use rope::Piece;
 pub use rope::Rope;
 pub use spool::Spool;
 pub use stream::Stream;
+pub(crate) use stream::recycle;

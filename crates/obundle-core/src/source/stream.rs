@@ -1,5 +1,6 @@
 //! A compressed bundle that is decoded front to back, without leaving its stream resident.
 
+use std::cell::Cell;
 use std::io::{self, Write};
 use std::ops::Range;
 
@@ -11,6 +12,16 @@ use super::spool::Spool;
 
 /// How much is decoded between chances to give pages back.
 const STEP: usize = 1 << 20;
+
+thread_local! {
+    static SPARE: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
+}
+
+/// Keeps the memory behind `bytes`, if nothing else refers to it, for the next bundle that this
+/// thread expands. Clearing new pages takes longer than decompressing into them.
+pub(crate) fn recycle(bytes: Bytes) {
+    SPARE.set(bytes.into_buffer());
+}
 
 /// Decodes a compressed bundle.
 #[derive(Debug)]
@@ -65,6 +76,11 @@ impl<'a> Stream<'a> {
         Ok(start..spool.position())
     }
 
+    /// How much of the compressed stream has been decoded.
+    pub(crate) fn consumed_len(&self) -> usize {
+        self.decoder.consumed().len()
+    }
+
     /// Spools `size` bytes from `offset`.
     pub fn load(&mut self, offset: u64, size: u64) -> Result<Bytes> {
         let mut spool = Spool::expecting(size);
@@ -80,7 +96,7 @@ impl<'a> Stream<'a> {
 
     /// Like [`expand`](Self::expand), in one call, for which zstd needs no window of its own.
     pub(crate) fn expand_in_memory(mut self) -> Result<Bytes> {
-        let mut plain = resized(Vec::new(), self.plain_size)?;
+        let mut plain = resized(SPARE.take(), self.plain_size)?;
         self.step(|decoder| decoder.fill(&mut plain))?;
         self.finish().map(|()| plain.into())
     }

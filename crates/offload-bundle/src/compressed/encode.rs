@@ -1,9 +1,9 @@
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::sync::mpsc;
-use std::thread;
+use std::{fmt, thread};
 
 use zstd_safe::zstd_sys::ZSTD_EndDirective::{ZSTD_e_continue, ZSTD_e_end};
-use zstd_safe::{CCtx, CParameter, InBuffer, OutBuffer};
+use zstd_safe::{CCtx, CParameter, InBuffer, OutBuffer, ResetDirective};
 
 use super::{Header, MAGIC, header_len, truncated_md5};
 use crate::codec::{WINDOW_LOG, split_parameters, zstd_error};
@@ -27,7 +27,7 @@ pub struct Options {
     pub version: Option<u16>,
     /// How many threads a large bundle may use. The output does not depend on it.
     pub threads: usize,
-    /// Whether zstd may spread a bundle of 64 MiB or more over the threads, which costs up to
+    /// Whether zstd may spread a bundle of 96 MiB or more over the threads, which costs up to
     /// three percent in size. Otherwise it has one thread, and the hash another.
     pub splits_stream: bool,
 }
@@ -50,19 +50,7 @@ pub fn compress(
     options: &Options,
     mut out: impl Write + Seek,
 ) -> Result<Header> {
-    let fits = |size: u64| u32::try_from(size).is_ok();
-    let too_large = || {
-        let advice = "a version 2 compressed bundle holds at most 4 GiB; use version 3";
-        Error::Unsupported(format!("the bundle has {size} bytes, but {advice}"))
-    };
-    let version = match options.version {
-        // Data that does not compress grows a little.
-        None if fits(size.saturating_add(size / 128 + 1024)) => 2,
-        None | Some(3) => 3,
-        Some(2) if fits(size) => 2,
-        Some(2) => return Err(too_large()),
-        Some(other) => return Err(Error::Unsupported(format!("cannot write version {other}"))),
-    };
+    let version = version_for(size, options)?;
     let start = out.stream_position()?;
     out.write_all(&[0; 32][..header_len(version) as usize])?;
     let mut encoder = Encoder::new(size, options, &mut out)?;
@@ -75,30 +63,112 @@ pub fn compress(
     };
     encoder.push(&[], true)?;
 
-    let total_size = out.stream_position()? - start;
-    if version == 2 && !fits(total_size) {
-        return Err(too_large());
-    }
-    let size_len = if version == 2 { 4 } else { 8 };
-    let zstd = 1u16;
-    let fields: [&[u8]; 6] = [
-        MAGIC,
-        &version.to_le_bytes(),
-        &zstd.to_le_bytes(),
-        &total_size.to_le_bytes()[..size_len],
-        &size.to_le_bytes()[..size_len],
-        &hash.to_le_bytes(),
-    ];
+    let end = out.stream_position()?;
+    let header = Header::of_zstd(version, end - start, size, hash)?;
     out.seek(SeekFrom::Start(start))?;
-    out.write_all(&fields.concat())?;
-    out.seek(SeekFrom::Start(start + total_size))?;
-    Ok(Header {
-        version,
-        method: Method::Zstd,
-        total_size,
-        plain_size: size,
-        hash,
-    })
+    out.write_all(&header.to_bytes())?;
+    out.seek(SeekFrom::Start(end))?;
+    Ok(header)
+}
+
+/// Compresses many bundles that are in memory. It copies none of them into a window, and sets up
+/// zstd's tables only once.
+#[derive(Default)]
+pub struct Compressor(CCtx<'static>);
+
+impl Compressor {
+    /// The compressed bundle that holds `plain`, with a frame checksum.
+    pub fn compress(&mut self, plain: &[u8], options: &Options) -> Result<Vec<u8>> {
+        let size = plain.len() as u64;
+        let version = version_for(size, options)?;
+        self.0
+            .reset(ResetDirective::SessionAndParameters)
+            .map_err(zstd_error)?;
+        for parameter in parameters(size, options) {
+            self.0.set_parameter(parameter).map_err(zstd_error)?;
+        }
+        let mut stream = Vec::new();
+        (stream.try_reserve_exact(zstd_safe::compress_bound(plain.len())))
+            .map_err(io::Error::from)?;
+        let hash = || {
+            let mut hasher = fast_md5::Md5::new();
+            hasher.update(plain);
+            truncated_md5(hasher)
+        };
+        let (compressed, hash) = thread::scope(|scope| {
+            let is_worth_it = size >= WORTH_A_THREAD && options.threads > 1;
+            let hashing =
+                is_worth_it.then(|| thread::Builder::new().spawn_scoped(scope, hash).ok());
+            let compressed = self.0.compress2(&mut stream, plain);
+            (
+                compressed,
+                hashing
+                    .flatten()
+                    .and_then(|thread| thread.join().ok())
+                    .unwrap_or_else(hash),
+            )
+        });
+        let total_size = header_len(version) + compressed.map_err(zstd_error)? as u64;
+        Ok([
+            Header::of_zstd(version, total_size, size, hash)?.to_bytes(),
+            stream,
+        ]
+        .concat())
+    }
+}
+
+impl fmt::Debug for Compressor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Compressor").finish_non_exhaustive()
+    }
+}
+
+fn fits_version_2(size: u64) -> bool {
+    u32::try_from(size).is_ok()
+}
+
+fn too_large(size: u64) -> Error {
+    let advice = "a version 2 compressed bundle holds at most 4 GiB; use version 3";
+    Error::Unsupported(format!("the bundle has {size} bytes, but {advice}"))
+}
+
+fn version_for(size: u64, options: &Options) -> Result<u16> {
+    match options.version {
+        // Data that does not compress grows a little.
+        None if fits_version_2(size.saturating_add(size / 128 + 1024)) => Ok(2),
+        None | Some(3) => Ok(3),
+        Some(2) if fits_version_2(size) => Ok(2),
+        Some(2) => Err(too_large(size)),
+        Some(other) => Err(Error::Unsupported(format!("cannot write version {other}"))),
+    }
+}
+
+impl Header {
+    fn of_zstd(version: u16, total_size: u64, plain_size: u64, hash: u64) -> Result<Header> {
+        if version == 2 && !fits_version_2(total_size) {
+            return Err(too_large(plain_size));
+        }
+        Ok(Header {
+            version,
+            method: Method::Zstd,
+            total_size,
+            plain_size,
+            hash,
+        })
+    }
+
+    fn to_bytes(self) -> Vec<u8> {
+        let (size_len, zstd) = (if self.version == 2 { 4 } else { 8 }, 1u16);
+        let fields: [&[u8]; 6] = [
+            MAGIC,
+            &self.version.to_le_bytes(),
+            &zstd.to_le_bytes(),
+            &self.total_size.to_le_bytes()[..size_len],
+            &self.plain_size.to_le_bytes()[..size_len],
+            &self.hash.to_le_bytes(),
+        ];
+        fields.concat()
+    }
 }
 
 /// Hands each chunk to `take`, which returns a buffer for the next one.

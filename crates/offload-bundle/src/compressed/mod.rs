@@ -31,9 +31,9 @@ use zstd_safe::FrameHeaderStatus;
 use crate::bytes::slice;
 use crate::{Bundle, Error, Limits, Method, Result, binary};
 pub use decode::Decoder;
-pub use encode::{Options, compress};
+pub use encode::{Compressor, Options, compress};
 
-pub(crate) const MAGIC: &[u8] = b"CCOB";
+pub(crate) const MAGIC: &[u8] = crate::magic::COMPRESSED;
 /// Decoding this much takes a fraction of a millisecond.
 const CHEAP_TO_CHECK: u64 = 256 << 10;
 

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use super::Slot;
 use super::code::Target;
-use crate::{Error, Format, Plan, Result};
+use crate::magic::Magic;
+use crate::{Error, Plan, Result};
 
 /// LLVM's tools expect each bundle on such a boundary, and HIP reads this much of a plain one.
 pub(super) const BUNDLE_PAGE: u64 = 4096;
@@ -16,7 +17,7 @@ pub(super) struct Container<'data> {
     pub slot: usize,
     /// The old place, counted from the start of the section.
     pub range: Range<u64>,
-    pub format: Option<Format>,
+    pub magic: Option<Magic>,
     pub contents: Plan<'data>,
     pub is_changed: bool,
     has_wrapper: bool,
@@ -31,7 +32,7 @@ impl<'data> Container<'data> {
         Container {
             slot: index,
             range: start..start + old.len() as u64,
-            format: Format::detect(old),
+            magic: Magic::of(old),
             is_changed: slot.contents.is_some(),
             contents: slot.contents.unwrap_or_else(|| Plan::of(old)),
             has_wrapper: false,
@@ -40,7 +41,7 @@ impl<'data> Container<'data> {
     }
 
     fn is_bundle(&self) -> bool {
-        matches!(self.format, Some(Format::Binary | Format::Compressed))
+        matches!(self.magic, Some(Magic::Binary | Magic::Compressed))
     }
 }
 
@@ -170,8 +171,7 @@ impl<'data> Group<'data> {
     /// Lays the containers out with each at its old place, in a section of the old length.
     pub fn keep(&self) -> Result<Packed<'data>> {
         let is_resized = |c: &Container| c.contents.len() != c.range.end - c.range.start;
-        if (self.containers.iter())
-            .any(|c| c.format == Some(Format::OffloadBinary) && is_resized(c))
+        if (self.containers.iter()).any(|c| c.magic == Some(Magic::OffloadBinary) && is_resized(c))
         {
             return Err(Error::Unsupported(
                 "an offload binary cannot change its size in place, \
@@ -200,10 +200,10 @@ impl<'data> Group<'data> {
             held: 0,
         };
         for container in &self.containers {
-            let alignment = match container.format {
+            let alignment = match container.magic {
                 _ if container.is_bundle() => 1 << starts.trailing_zeros(),
                 // Their sizes are multiples of 8, and a linker allows no gap between them.
-                Some(Format::OffloadBinary) => 1,
+                Some(Magic::OffloadBinary) => 1,
                 _ => 1 << ((base + container.range.start) | 8).trailing_zeros(),
             };
             let mut start = (base + packed.plan.len()).next_multiple_of(alignment) - base;

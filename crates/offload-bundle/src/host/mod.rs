@@ -9,16 +9,19 @@
 mod check;
 mod code;
 mod coff;
+mod comparison;
+mod draft;
 mod elf;
 mod group;
 mod pe;
 mod rewrite;
+mod slot;
 
 use std::ops::Range;
 
 use crate::{Entry, EntryId, Error, MAGIC, Plan, Result};
 
-pub use rewrite::{Layout, Rewritten, Slot};
+pub use slot::{Layout, Rewritten, Slot};
 
 const RELOCATABLE_FATBINS: &str = "__nv_relfatbin";
 

@@ -9,7 +9,7 @@ use crate::bytes::{check_range, slice};
 use crate::id::MAX_ID_LEN;
 use crate::{Error, Limits, Result};
 
-pub(crate) const MAGIC: &[u8] = b"\x10\xff\x10\xad";
+pub(crate) const MAGIC: &[u8] = crate::magic::OFFLOAD_BINARY;
 pub(super) const HEADER_LEN: u64 = 32;
 pub(super) const ENTRY_LEN: u64 = 40;
 /// Real entries have two to five.

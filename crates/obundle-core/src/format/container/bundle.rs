@@ -1,10 +1,11 @@
 //! clang's binary and text bundles.
 
+use std::cell::RefCell;
 use std::io::Cursor;
 use std::num::NonZeroU32;
 use std::ops::Range;
 
-use offload_bundle::compressed::{self, Options};
+use offload_bundle::compressed::{self, Compressor, Options};
 use offload_bundle::text::Leader;
 use offload_bundle::{Format, Limits, Method, binary, text};
 
@@ -15,6 +16,10 @@ use crate::source::{Bytes, Rope, Spool};
 
 /// LLVM's tools expect each bundle of a section, and HIP each payload, at a multiple of this.
 pub const ALIGNMENT: u64 = 4096;
+
+thread_local! {
+    static COMPRESSOR: RefCell<Compressor> = RefCell::default();
+}
 
 pub struct Binary;
 
@@ -109,6 +114,10 @@ impl Plain {
 }
 
 impl Payloads for Plain {
+    fn in_memory(&self) -> Option<Bytes> {
+        Some(self.bytes.clone())
+    }
+
     fn get(&self, index: usize) -> Result<Bytes, Cause> {
         Ok(self.bytes.slice(self.ranges[index].clone()))
     }
@@ -145,10 +154,19 @@ pub fn compress(
             "a bundle can be compressed with zstd only",
         ));
     }
+    // Asking outside a pool would start one.
+    let threads = rayon::current_thread_index().map_or(1, |_| rayon::current_num_threads());
     let mut options = Options::default();
     (options.level, options.version) = (compression.level, version);
-    (options.threads, options.splits_stream) = (rayon::current_num_threads(), true);
-    let mut stream = Cursor::new(Vec::new());
-    compressed::compress(plain.reader(), plain.len(), &options, &mut stream)?;
-    Ok(Spool::keep(stream.into_inner())?.into())
+    (options.threads, options.splits_stream) = (threads, true);
+    if plain.len() > MAX_IN_MEMORY {
+        let mut stream = Cursor::new(Vec::new());
+        compressed::compress(plain.reader(), plain.len(), &options, &mut stream)?;
+        return Ok(Spool::keep(stream.into_inner())?.into());
+    }
+    let plain = plain.to_bytes()?;
+    let compressed =
+        COMPRESSOR.with_borrow_mut(|compressor| compressor.compress(&plain, &options))?;
+    plain.release();
+    Ok(Spool::keep(compressed)?.into())
 }

@@ -136,6 +136,10 @@ struct Recompressing {
 }
 
 impl Payloads for Recompressing {
+    fn in_memory(&self) -> Option<Bytes> {
+        self.contents.in_memory()
+    }
+
     fn get(&self, index: usize) -> Result<Bytes, Cause> {
         self.contents.get(index)
     }
@@ -156,7 +160,8 @@ impl Payloads for Recompressing {
         match (self.contents.rebuild(images, changes, None)?, compression) {
             (None, None) => Ok(None),
             (None, Some(compression)) => {
-                let plain = Stream::open(&self.stored, &self.limits, false)?.expand()?;
+                let expand = || Stream::open(&self.stored, &self.limits, false)?.expand();
+                let plain = self.contents.in_memory().map_or_else(expand, Ok)?;
                 let new = bundle::compress(&plain.into(), compression, None)?;
                 let is_too_new = compression.converts_newer && self.header.version > 2;
                 Ok((new.len() < old_len || is_too_new).then_some(new))

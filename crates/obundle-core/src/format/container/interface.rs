@@ -191,6 +191,11 @@ pub trait Payloads: Send + Sync {
         Ok(())
     }
 
+    /// The bytes that all images lie in, if there are such.
+    fn in_memory(&self) -> Option<Bytes> {
+        None
+    }
+
     /// An image as a file of its own.
     fn as_file(&self, _kind: Kind, payload: &Bytes) -> Result<Rope, Cause> {
         Ok(payload.clone().into())

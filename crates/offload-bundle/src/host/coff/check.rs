@@ -2,7 +2,7 @@
 
 use super::shorten::UNUSUAL;
 use super::{CONTENTS, Coff, RELOCATION_COUNT, SIZE, field};
-use crate::host::check::{Comparison, Fault, require};
+use crate::host::comparison::{Comparison, Fault, require};
 
 pub fn check(mut bytes: Comparison) -> Result<(), Fault> {
     let old = Coff::parse(bytes.old).map_err(|_| UNUSUAL)?;

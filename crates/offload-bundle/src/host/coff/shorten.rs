@@ -7,8 +7,9 @@ use byteorder::{ByteOrder, LE};
 
 use super::{CONTENTS, Coff, LINE_NUMBERS, RELOCATIONS, SIZE, Symbol, VALUE, field, set_field};
 use crate::Error;
+use crate::host::draft::Draft;
 use crate::host::group::{Group, Packed, points_inside};
-use crate::host::rewrite::{AMONG_OTHER_DATA, Draft, Obstacle, Stop, overlap};
+use crate::host::slot::{AMONG_OTHER_DATA, Obstacle, Stop, overlap};
 
 pub const UNUSUAL: Obstacle = "the object's COFF headers are unusual or contradict each other";
 const RELOCATION_LEN: usize = 10;

@@ -4,7 +4,7 @@ use super::image::{Image, PAGE, PT_DYNAMIC, PT_LOAD, PT_PHDR, SEGMENT_LEN, Segme
 use super::room::can_move;
 use super::tables::{ADDEND_AT, RECORD_LEN, SHT_RELA, Symbol, TABLE_TAGS};
 use super::{Header, SHF_EXECINSTR, SHT_NOBITS};
-use crate::host::check::{Comparison, Fault, require};
+use crate::host::comparison::{Comparison, Fault, require};
 
 const POINTER: Fault = "a pointer does not lead to what it did";
 

@@ -7,9 +7,10 @@
 use super::image::{Image, PAGE, PT_LOAD, Segment, UNUSUAL};
 use super::room::Room;
 use super::{SHT_NOBITS, SHT_PROGBITS};
+use crate::Segment as Piece;
 use crate::host::group::{BUNDLE_PAGE, Group, Packed};
-use crate::host::rewrite::{Obstacle, Stop};
-use crate::{Format, Segment as Piece};
+use crate::host::slot::{Obstacle, Stop};
+use crate::magic::Magic;
 
 const LARGE_PAGES: Obstacle = "only whole pages can be cut out, and this file's pages are large";
 const NO_ROOM: Obstacle = "the file has no room for another program header";
@@ -144,7 +145,7 @@ fn mapped_len(group: &Group, packed: &Packed, address: u64) -> u64 {
     let placed = group.containers.iter().zip(&packed.moves);
     let needs = placed.filter_map(|(container, moved)| {
         let is_plain = match container.contents.segments().first() {
-            Some(Piece::Bytes(bytes)) => Format::detect(bytes) == Some(Format::Binary),
+            Some(Piece::Bytes(bytes)) => Magic::of(bytes) == Some(Magic::Binary),
             _ => false,
         };
         let is_aligned = (address + moved.new.start).is_multiple_of(BUNDLE_PAGE);

@@ -10,7 +10,7 @@ use object::elf;
 use super::{Elf, Header, SHF_ALLOC, SHT_NOBITS, TYPE_AT};
 use crate::host::code::Machine;
 use crate::host::group::Group;
-use crate::host::rewrite::{Obstacle, is_zeros, overlap};
+use crate::host::slot::{Obstacle, is_zeros, overlap};
 
 pub const PT_LOAD: u32 = elf::PT_LOAD.0;
 pub const PT_PHDR: u32 = elf::PT_PHDR.0;

@@ -15,8 +15,9 @@ use super::symbols::Changes;
 use super::tables::{ADDEND_AT, SHT_RELA, TABLE_TAGS};
 use super::{Header, SHF_EXECINSTR, SHT_NOBITS};
 use crate::Plan;
+use crate::host::draft::Draft;
 use crate::host::group::Group;
-use crate::host::rewrite::{AMONG_OTHER_DATA, Draft, PINNED, Stop};
+use crate::host::slot::{AMONG_OTHER_DATA, PINNED, Stop};
 use crate::splice::Splices;
 
 pub fn shorten<'data>(

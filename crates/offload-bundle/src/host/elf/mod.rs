@@ -19,8 +19,9 @@ use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, Sym};
 
 pub(super) use self::check::check;
 pub(super) use self::needed::needed_libraries;
+use super::draft::Draft;
 use super::group::Group;
-use super::rewrite::{Draft, Stop};
+use super::slot::Stop;
 use super::{Change, Names, Section, check_section_count, too_large, trimmed_len};
 use crate::bytes::{check_range, slice};
 use crate::{Error, Plan, Result};

@@ -5,10 +5,11 @@ use super::room::is_note_or_interpreter;
 use super::symbols::relocated;
 use super::tables::{Pointer, SHT_DYNSYM};
 use super::{SHF_EXECINSTR, SHT_PROGBITS};
+use crate::Error;
 use crate::host::code::{Target, scan_numbers};
 use crate::host::group::Group;
-use crate::host::rewrite::{Stop, overlap};
-use crate::{Error, Format};
+use crate::host::slot::{Stop, overlap};
+use crate::magic::Magic;
 
 /// Linkers join sections of one name, so real files have three at most.
 const MAX_SECTIONS: usize = 16;
@@ -126,7 +127,7 @@ impl References {
 /// OpenMP's runtime is given the start and the end of each image inside such a container.
 fn refuse_loaded_offload_binaries(group: &Group) -> Result<(), Error> {
     let mut changed = group.containers.iter().filter(|c| c.is_changed);
-    if changed.any(|container| container.format == Some(Format::OffloadBinary)) {
+    if changed.any(|container| container.magic == Some(Magic::OffloadBinary)) {
         return Err(Error::Unsupported(
             "the host code of a linked file holds addresses inside its offload binaries".into(),
         ));

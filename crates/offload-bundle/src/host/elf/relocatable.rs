@@ -2,8 +2,9 @@
 
 use super::image::{Image, SECTIONS_AT};
 use super::symbols::Changes;
+use crate::host::draft::Draft;
 use crate::host::group::Group;
-use crate::host::rewrite::{AMONG_OTHER_DATA, Draft, Stop};
+use crate::host::slot::{AMONG_OTHER_DATA, Stop};
 
 pub fn shorten<'data>(image: &Image<'data>, groups: &[Group<'data>]) -> Result<Draft<'data>, Stop> {
     let mut draft = Draft::new(image.elf.data);

@@ -7,7 +7,7 @@ use byteorder::{ByteOrder, LE};
 use super::image::Image;
 use super::tables::{ADDEND_AT, RECORD_LEN, SHT_DYNSYM, Symbol};
 use crate::host::group::{Packed, points_inside};
-use crate::host::rewrite::Stop;
+use crate::host::slot::Stop;
 use crate::splice::Splices;
 use crate::{Error, Result};
 

@@ -7,7 +7,7 @@ use super::image::{Image, PT_DYNAMIC, UNUSUAL};
 use super::{Header, SHF_EXECINSTR, SHN_LORESERVE};
 use crate::host::code::Machine;
 use crate::host::is_wrapper;
-use crate::host::rewrite::Obstacle;
+use crate::host::slot::Obstacle;
 
 pub const SHT_RELA: u32 = elf::SHT_RELA.0;
 pub const SHT_DYNSYM: u32 = elf::SHT_DYNSYM.0;

@@ -1,7 +1,7 @@
 //! Compares a rewritten PE file with its original.
 
 use super::image::{DATA_SIZE_AT, Image, RAW_OFFSET_AT, RAW_SIZE_AT, SYMBOL_LEN};
-use crate::host::check::{Comparison, Fault, require};
+use crate::host::comparison::{Comparison, Fault, require};
 
 const POINTER: Fault = "a pointer does not lead to what it did";
 

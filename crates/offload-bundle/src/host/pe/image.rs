@@ -5,7 +5,7 @@ use std::ops::Range;
 use byteorder::{ByteOrder, LE};
 
 use crate::host::code::Machine;
-use crate::host::rewrite::{Obstacle, overlap};
+use crate::host::slot::{Obstacle, overlap};
 
 pub const UNUSUAL: Obstacle = "the file's PE headers are unusual or contradict each other";
 /// Fields that count from the PE signature.

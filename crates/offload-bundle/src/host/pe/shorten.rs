@@ -4,8 +4,9 @@
 use std::ops::Range;
 
 use super::image::{DATA_SIZE_AT, Image, RAW_OFFSET_AT, RAW_SIZE_AT, SYMBOL_LEN, UNUSUAL};
+use crate::host::draft::Draft;
 use crate::host::group::{Group, Packed};
-use crate::host::rewrite::{AMONG_OTHER_DATA, Draft, Obstacle, PINNED, Stop, is_zeros, overlap};
+use crate::host::slot::{AMONG_OTHER_DATA, Obstacle, PINNED, Stop, is_zeros, overlap};
 use crate::host::too_large;
 use crate::splice::Splices;
 use crate::{Error, Result};

@@ -1,0 +1,68 @@
+//! A host file that is being rewritten.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use super::group::{Group, Packed};
+use super::slot::{Obstacle, Rewritten};
+use crate::Result;
+use crate::splice::Splices;
+
+/// Less free space than this is not worth a word to the user.
+const NOTABLE: u64 = 16 << 10;
+
+/// A new file in the making.
+pub(super) struct Draft<'data> {
+    pub splices: Splices<'data>,
+    /// For each slot: the old offset of its group, and its new place within that.
+    places: Vec<(usize, u64, Range<u64>)>,
+    /// The free space that stays in the file, by its cause.
+    left: BTreeMap<Obstacle, u64>,
+}
+
+impl<'data> Draft<'data> {
+    pub fn new(data: &'data [u8]) -> Self {
+        Draft {
+            splices: Splices::new(data),
+            places: Vec::new(),
+            left: BTreeMap::new(),
+        }
+    }
+
+    /// Puts a group's new contents, with zeros up to `len`, in place of the bytes from its start
+    /// to `old_end`. Calls must come in file order.
+    pub fn place(&mut self, group: &Group, packed: &Packed<'data>, old_end: u64, len: u64) {
+        let start = group.range.start;
+        let places = packed.moves.iter();
+        (self.places).extend(places.map(|moved| (moved.slot, start, moved.new.clone())));
+        let mut plan = packed.plan.clone();
+        plan.pad_to(len);
+        self.splices.resize(start..old_end, plan);
+    }
+
+    /// Replaces a group's containers where they are.
+    pub fn keep(&mut self, group: &Group<'data>, obstacle: Obstacle) -> Result<()> {
+        self.place(group, &group.keep()?, group.range.end, group.len());
+        self.leave(group.freed(), obstacle);
+        Ok(())
+    }
+
+    pub fn leave(&mut self, free: u64, obstacle: Obstacle) {
+        *self.left.entry(obstacle).or_default() += free;
+    }
+
+    pub fn finish(mut self) -> Result<Rewritten<'data>> {
+        self.places.sort_by_key(|place| place.0);
+        let ranges = self.places.iter().map(|(_, group, range)| {
+            let start = self.splices.offset(*group);
+            (start + range.start) as usize..(start + range.end) as usize
+        });
+        Ok(Rewritten {
+            ranges: ranges.collect(),
+            plan: self.splices.finish()?,
+            not_shortened: (self.left.into_iter().max_by_key(|(_, free)| *free))
+                .filter(|(_, free)| *free >= NOTABLE)
+                .map(|(obstacle, _)| obstacle.to_owned()),
+        })
+    }
+}

@@ -1,0 +1,124 @@
+use super::*;
+use crate::inspect::with_fixtures;
+
+const RECORD: &str = "pkg-1.0.dist-info/RECORD";
+
+fn record(dir: &Dir, root: &str, names: &[&str]) -> String {
+    let lines = names
+        .iter()
+        .map(|name| record_line(name, &dir.read(format!("{root}/{name}"))));
+    lines.collect()
+}
+
+fn installed() -> Dir {
+    let dir = with_fixtures();
+    dir.write("site/pkg/lib.so", dir.read("amd/two.so"))
+        .write("site/pkg/gfx906.co", dir.read("amd/k906.co"));
+    dir.write("site/pkg/__init__.py", "")
+        .write("site/pkg/cut.so", &dir.read("amd/two.so")[..20_000]);
+    let listed = record(
+        &dir,
+        "site",
+        &["pkg/lib.so", "pkg/gfx906.co", "pkg/__init__.py"],
+    );
+    dir.write(format!("site/{RECORD}"), listed);
+    dir
+}
+
+#[test]
+fn a_directory_is_copied_whole_with_its_record_true() {
+    let dir = installed();
+    dir.run("prune site -k gfx908 -o out")
+        .succeeds()
+        .prints("gfx906.co")
+        .prints("cut.so");
+    assert_eq!(dir.names("out/pkg"), ["__init__.py", "cut.so", "lib.so"]);
+    assert_eq!(
+        dir.text(format!("out/{RECORD}")),
+        record(&dir, "out", &["pkg/lib.so", "pkg/__init__.py"])
+    );
+    assert!(dir.read("out/pkg/cut.so") == dir.read("site/pkg/cut.so"));
+    assert!(dir.read("site/pkg/lib.so") == dir.read("amd/two.so"));
+    let modified = |name| dir.path(name).metadata().unwrap().modified().unwrap();
+    assert_eq!(
+        modified("out/pkg/__init__.py"),
+        modified("site/pkg/__init__.py")
+    );
+    dir.run("shrink site -o out")
+        .exits(2)
+        .says("must be a new one");
+    assert_eq!(dir.names("."), ["amd", "nvidia", "out", "site"]);
+}
+
+#[test]
+fn a_change_in_place_reaches_the_record_above_it() {
+    for path in ["site", "site/pkg", "site/pkg/lib.so"] {
+        let dir = installed();
+        dir.run(&format!("shrink --in-place {path}")).succeeds();
+        assert!(dir.read("site/pkg/lib.so").len() < dir.read("amd/two.so").len());
+        let names = ["pkg/lib.so", "pkg/gfx906.co", "pkg/__init__.py"];
+        assert_eq!(
+            dir.text(format!("site/{RECORD}")),
+            record(&dir, "site", &names)
+        );
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn links_and_modes_stay_and_nothing_outside_is_changed() {
+    use std::os::unix::fs::{PermissionsExt, symlink};
+    let dir = installed();
+    symlink("lib.so", dir.path("site/pkg/a-link.so")).unwrap();
+    symlink("../amd", dir.path("site/outside")).unwrap();
+    std::fs::hard_link(dir.path("site/pkg/lib.so"), dir.path("site/pkg/twin.so")).unwrap();
+    std::fs::set_permissions(
+        dir.path("site/pkg/lib.so"),
+        PermissionsExt::from_mode(0o751),
+    )
+    .unwrap();
+    for (root, line) in [
+        ("out", "shrink site -o out"),
+        ("site", "shrink site --in-place"),
+    ] {
+        dir.run(line).succeeds();
+        let path = |name: &str| dir.path(root).join(name);
+        assert_eq!(
+            path("pkg/a-link.so").read_link().unwrap().to_str(),
+            Some("lib.so")
+        );
+        assert!(path("outside").is_symlink());
+        assert_eq!(
+            path("pkg/lib.so").metadata().unwrap().permissions().mode() & 0o777,
+            0o751
+        );
+        assert!(dir.read(path("pkg/twin.so")) == dir.read(path("pkg/lib.so")));
+        assert!(dir.read(path("pkg/lib.so")).len() < dir.read("amd/two.so").len());
+    }
+    assert!(dir.read("amd/two.so") == crate::util::fixture_bytes("amd/two.so"));
+}
+
+#[cfg(unix)]
+#[test]
+fn a_failed_write_leaves_no_directory_and_changes_nothing_in_place() {
+    let dir = installed();
+    let before = (
+        dir.names("."),
+        dir.names("site/pkg"),
+        dir.read(format!("site/{RECORD}")),
+    );
+    for line in ["shrink site -o out", "prune site -k gfx908 --in-place"] {
+        dir.command_after("ulimit -f 8", line)
+            .run()
+            .exits(2)
+            .says("File too large");
+        assert_eq!(
+            (
+                dir.names("."),
+                dir.names("site/pkg"),
+                dir.read(format!("site/{RECORD}"))
+            ),
+            before
+        );
+    }
+}

@@ -1,0 +1,138 @@
+use std::io::Read;
+
+use super::*;
+use crate::inspect::{rows, with_fixtures, zip};
+
+const RECORD: &str = "pkg-1.0.dist-info/RECORD";
+
+fn record(members: &[(&str, &[u8])]) -> Vec<u8> {
+    let lines = members
+        .iter()
+        .map(|(name, contents)| match name.contains(',') {
+            true => record_line(&format!("\"{name}\""), contents),
+            false => record_line(name, contents),
+        });
+    format!("{}{RECORD},,\r\n", String::from_iter(lines)).into()
+}
+
+fn wheel(members: &[(&str, &[u8])]) -> Vec<u8> {
+    zip(&[members, &[(RECORD, &record(members))]].concat())
+}
+
+/// Each member's name and contents, with its CRC checked.
+fn unzip(file: &[u8]) -> Vec<(String, Vec<u8>)> {
+    let archive = rawzip::ZipArchive::from_slice(file).unwrap();
+    let (mut entries, mut members) = (archive.entries(), Vec::new());
+    while let Some(header) = entries.next_entry().unwrap() {
+        let (entry, mut contents) = (archive.get_entry(header.wayfinder()).unwrap(), Vec::new());
+        let mut reader = entry.verifying_reader(flate2::read::DeflateDecoder::new(entry.data()));
+        reader.read_to_end(&mut contents).unwrap();
+        members.push((
+            String::from_utf8(header.file_path().as_ref().to_vec()).unwrap(),
+            contents,
+        ));
+    }
+    assert_eq!(members.len() as u64, archive.entries_hint());
+    members
+}
+
+/// The names of the members, whose `RECORD` must be true.
+fn checked_names(file: &[u8]) -> Vec<String> {
+    let mut members = unzip(file);
+    let (name, listed) = members.pop().unwrap();
+    let borrowed: Vec<_> = members
+        .iter()
+        .map(|(name, contents)| (&name[..], &contents[..]))
+        .collect();
+    assert_eq!(
+        (&name[..], String::from_utf8(listed)),
+        (RECORD, String::from_utf8(record(&borrowed)))
+    );
+    members.into_iter().map(|(name, _)| name).collect()
+}
+
+#[test]
+fn a_shrunk_wheel_has_the_same_members_and_a_true_record() {
+    let dir = with_fixtures();
+    let members = [
+        ("pkg/__init__.py", &b"import os\n"[..]),
+        ("pkg/a,b.so", &dir.read("amd/two.so")),
+        ("pkg/lib/multi.a", &dir.read("nvidia/multi.a")),
+        ("pkg/k.co", &dir.read("amd/k908.co")),
+    ];
+    let report = dir
+        .write("in.whl", wheel(&members))
+        .run("shrink in.whl -o out.whl --json")
+        .succeeds()
+        .json();
+    assert_eq!(
+        rows(&report["files"], "members"),
+        [r#"["pkg/a,b.so"]"#, r#"["pkg/lib/multi.a"]"#]
+    );
+    assert_eq!(
+        checked_names(&dir.read("out.whl")),
+        members.map(|(name, _)| name)
+    );
+    assert!(contents(&dir, "out.whl") == contents(&dir, "in.whl"));
+    dir.run("shrink amd/two.so -o two.so").succeeds();
+    assert!(unzip(&dir.read("out.whl"))[1].1 == dir.read("two.so"));
+    dir.run("shrink --in-place in.whl").succeeds();
+    dir.run("shrink --in-place out.whl")
+        .succeeds()
+        .prints("Nothing was changed");
+    assert!(dir.read("in.whl") == dir.read("out.whl"));
+}
+
+#[test]
+fn a_pruned_wheel_loses_the_code_objects_of_other_gpus() {
+    let dir = with_fixtures();
+    let members = [
+        ("pkg/gfx906.co", &dir.read("amd/k906.co")[..]),
+        ("pkg/gfx908.co", &dir.read("amd/k908.co")),
+        ("pkg/both.so", &dir.read("amd/two.so")),
+        ("pkg/other.o", &dir.read("amd/only.o")),
+    ];
+    let run = dir
+        .write("in.whl", wheel(&members))
+        .run("prune in.whl -k MI100 -o out.whl --json");
+    let report = run.succeeds().says("had to stay").json();
+    assert_eq!(
+        rows(&report["removed"], "members"),
+        [r#"["pkg/gfx906.co"]"#]
+    );
+    assert_eq!(
+        rows(&report["untouched"][0]["files"], "members"),
+        [r#"["pkg/other.o"]"#]
+    );
+    assert_eq!(
+        checked_names(&dir.read("out.whl")),
+        ["pkg/gfx908.co", "pkg/both.so", "pkg/other.o"]
+    );
+    assert!(unzip(&dir.read("out.whl"))[2].1 == dir.read("amd/only.o"));
+    assert!(contents(&dir, "out.whl -t gfx908") == contents(&dir, "in.whl -t gfx908"));
+}
+
+#[test]
+fn a_signed_wheel_is_copied_and_a_damaged_one_is_refused() {
+    let dir = with_fixtures();
+    let library = dir.read("amd/two.so");
+    dir.write(
+        "signed.whl",
+        zip(&[
+            ("a.so", &library),
+            (RECORD, b""),
+            ("pkg-1.0.dist-info/RECORD.jws", b"{}"),
+        ]),
+    );
+    dir.run("shrink signed.whl -o out.whl")
+        .succeeds()
+        .prints("signed");
+    assert!(dir.read("out.whl") == dir.read("signed.whl"));
+    let mut damaged = wheel(&[("a.so", &library)]);
+    damaged[3000] ^= 1;
+    dir.write("damaged.whl", damaged)
+        .run("shrink damaged.whl -o new.whl")
+        .exits(2)
+        .says("(a.so)");
+    assert!(!dir.has("new.whl"));
+}
