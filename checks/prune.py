@@ -37,6 +37,7 @@ OTHER_GPUS = [
     "gfx90a:sramecc+:xnack+",
     "gfx1030",
 ]
+ROCRAND_MAX_LENGTH = 15_500_000
 ROCSPARSE_MAX_DISK, ROCSPARSE_MAX_SECONDS, ROCSPARSE_MAX_PEAK = 210 * MB, 2.0, 128 * MB
 
 Judge = Callable[[Path, Path, str], None]  # takes the original, its pruned copy and the GPU
@@ -47,8 +48,12 @@ def disk_usage(path: Path) -> int:
 
 
 def is_smaller(original: Path, pruned: Path, _: str) -> None:
-    expect_equal(pruned.stat().st_size, original.stat().st_size)
+    require(pruned.stat().st_size < original.stat().st_size, "it is no shorter")
     require(disk_usage(pruned) < disk_usage(original), "no disk space was saved")
+
+
+def is_short_enough(_: Path, pruned: Path, __: str) -> None:
+    require(pruned.stat().st_size < ROCRAND_MAX_LENGTH, f"it has {pruned.stat().st_size} bytes")
 
 
 def loads(_: Path, pruned: Path, __: str) -> None:
@@ -85,7 +90,7 @@ def cuobjdump_agrees(original: Path, pruned: Path, gpu: str) -> None:
 
 
 CASES: list[tuple[Library, str, list[Judge]]] = [
-    (corpus.ROCRAND, "gfx908", [is_smaller, loads, readobj_agrees, comgr_agrees]),
+    (corpus.ROCRAND, "gfx908", [is_smaller, is_short_enough, loads, readobj_agrees, comgr_agrees]),
     (corpus.JAX_SOLVER, "gfx942", [is_smaller, bundler_agrees]),
     (corpus.NVJPEG, "sm_86", [is_smaller, loads, cuobjdump_agrees]),
     (corpus.ROCSPARSE, "gfx908", [is_smaller, loads, readobj_agrees, comgr_agrees]),
