@@ -34,7 +34,7 @@ pub fn parse_keep(lists: &[String]) -> Result<Keep> {
             (globs, _) if globs.is_empty() => add_list(&mut keep, list)?,
             (globs, gpus) => {
                 keep.globs.extend(globs.into_iter().map(str::to_owned));
-                add_list(&mut keep, &gpus.join(","))?;
+                gpus.iter().try_for_each(|gpu| add_list(&mut keep, gpu))?;
             }
         }
     }

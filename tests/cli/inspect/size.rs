@@ -112,7 +112,7 @@ fn other_waste_is_named_with_its_cure() {
     dir.run("size amd/debug.o")
         .succeeds()
         .prints("without -g")
-        .prints("--offload-compress");
+        .prints("obundle shrink");
     dir.run("size nvidia/rdc.so")
         .succeeds()
         .prints("pre-link code");

@@ -81,7 +81,7 @@ fn random_nestings_give_the_same_answers_and_an_edit_changes_only_what_it_names(
             .iter()
             .fold(dir.read(name), |file, choice| wrap(&dir, &file, *choice));
         assert_eq!(
-            answers(&dir.write("in", &nested), "in"),
+            answers(dir.write("in", &nested), "in"),
             answers(&dir, name),
             "seed {seed}"
         );

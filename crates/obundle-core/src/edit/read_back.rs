@@ -144,7 +144,8 @@ fn compare_files(edits: &Edits, old: &File, new: &File) -> Result<()> {
                 compare_containers(edits, &old.open()?, &new)?;
                 let expanded = new.header().and_then(|_| new.payloads().in_memory());
                 drop(new);
-                expanded.into_iter().for_each(recycle);
+                // These threads end with the check, and the buffer with them.
+                recycle(expanded.unwrap_or_default().into_buffer(), usize::MAX);
                 Ok(())
             }
         }

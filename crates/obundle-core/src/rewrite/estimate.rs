@@ -56,7 +56,7 @@ impl Effort {
     fn for_stream(container: &Container, image: &ImageInfo) -> Effort {
         let level = Compression::DEFAULT_LEVEL;
         let (points, max_len, level) = match image.compression {
-            Some(Method::Zstd | Method::Zlib) => (6, 8 << 20, level),
+            Some(Method::Zstd | Method::Zlib) => (6, 4 << 20, level),
             None if container.file().density() == 1.0 => (24, 1 << 20, 3),
             _ if container.layout() == Layout::Bundle => (12, MAX_IN_MEMORY, level),
             _ => (16, 8 << 20, level),
@@ -171,7 +171,23 @@ fn try_start(
     let mut stream = Stream::open(container.bytes(), &limits, false)?;
     let start = stream.read_into(0, size.min(effort.max_len), Vec::new())?;
     let new = encode(Layout::Bundle, &start, compression)?;
-    Ok(1.0 - new.len() as f64 / stream.consumed_len().max(1) as f64)
+    let old_len = container.bytes().len() as f64;
+    let new_len = old_len * new.len() as f64 / stream.consumed_len().max(1) as f64;
+    if is_paged(container) {
+        return Ok((pages(old_len) - pages(new_len)) / old_len);
+    }
+    Ok(1.0 - new_len / old_len)
+}
+
+/// Bundles in a section start on a page each, so only whole pages are saved on disk.
+fn is_paged(container: &Container) -> bool {
+    container.layout() == Layout::Bundle
+        && container.location().section().is_some()
+        && container.file().density() == 1.0
+}
+
+fn pages(len: f64) -> f64 {
+    (len / bundle::ALIGNMENT as f64).ceil() * bundle::ALIGNMENT as f64
 }
 
 /// Parts of the images, at the same places in each, since one GPU's code resembles the next one's.
@@ -234,8 +250,7 @@ fn try_stream(
             Some(Method::Lz4) => deflate_ratio(&encode(Method::Lz4)?)?,
             Some(_) => 1.0,
         };
-    } else if container.layout() == Layout::Bundle && container.location().section().is_some() {
-        let pages = |len: f64| (len / bundle::ALIGNMENT as f64).ceil() * bundle::ALIGNMENT as f64;
+    } else if is_paged(container) {
         let padding = (container.bytes().len() as u64)
             .saturating_sub(stored)
             .min(images.len() as u64 * bundle::ALIGNMENT);

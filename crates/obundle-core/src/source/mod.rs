@@ -4,6 +4,7 @@ mod bytes;
 mod mapping;
 mod open;
 mod rope;
+mod spare;
 mod spool;
 mod stream;
 
@@ -12,6 +13,6 @@ pub use mapping::with_suspect_file;
 pub use open::open_member;
 pub(crate) use rope::Piece;
 pub use rope::Rope;
+pub(crate) use spare::{recycle, spare_buffer};
 pub use spool::Spool;
 pub use stream::Stream;
-pub(crate) use stream::recycle;

@@ -1,6 +1,5 @@
 //! A compressed bundle that is decoded front to back, without leaving its stream resident.
 
-use std::cell::Cell;
 use std::io::{self, Write};
 use std::ops::Range;
 
@@ -8,20 +7,11 @@ use offload_bundle::compressed::{Compressed, Decoder};
 use offload_bundle::{Limits, Result};
 
 use super::bytes::{Bytes, CHUNK_LEN};
+use super::spare::spare_buffer;
 use super::spool::Spool;
 
 /// How much is decoded between chances to give pages back.
 const STEP: usize = 1 << 20;
-
-thread_local! {
-    static SPARE: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
-}
-
-/// Keeps the memory behind `bytes`, if nothing else refers to it, for the next bundle that this
-/// thread expands. Clearing new pages takes longer than decompressing into them.
-pub(crate) fn recycle(bytes: Bytes) {
-    SPARE.set(bytes.into_buffer());
-}
 
 /// Decodes a compressed bundle.
 #[derive(Debug)]
@@ -96,7 +86,7 @@ impl<'a> Stream<'a> {
 
     /// Like [`expand`](Self::expand), in one call, for which zstd needs no window of its own.
     pub(crate) fn expand_in_memory(mut self) -> Result<Bytes> {
-        let mut plain = resized(SPARE.take(), self.plain_size)?;
+        let mut plain = resized(spare_buffer(), self.plain_size)?;
         self.step(|decoder| decoder.fill(&mut plain))?;
         self.finish().map(|()| plain.into())
     }

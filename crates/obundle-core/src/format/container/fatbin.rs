@@ -11,10 +11,13 @@ use super::interface::*;
 use crate::error::Cause;
 use crate::image_info::{ImageInfo, Kind};
 use crate::shares::Shares;
-use crate::source::{Bytes, Rope, Spool};
+use crate::source::{Bytes, Rope, Spool, recycle, spare_buffer};
 
 /// The entry flag of a cubin that the driver ranks below an equal one without it.
 const LOSES_TIES: u64 = 0x100_0000;
+
+/// A larger buffer is not kept for the next container, whose memory is budgeted apart.
+const MAX_SPARE_LEN: usize = 32 << 20;
 
 pub struct Fatbin;
 
@@ -194,7 +197,7 @@ impl Payloads for Entries {
     }
 
     fn read(&self, mut requests: &[Request], visit: &mut Visit<'_>) -> Result<(), Cause> {
-        let mut buffer = Vec::new();
+        let mut buffer = spare_buffer();
         while let Some(first) = requests.first() {
             let place = self.place_of(first.index);
             let end = requests.partition_point(|request| request.index < place.images.end);
@@ -213,6 +216,7 @@ impl Payloads for Entries {
             }
             self.bytes.slice(place.stored.clone()).release();
         }
+        recycle(buffer, MAX_SPARE_LEN);
         Ok(())
     }
 
