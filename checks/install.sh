@@ -27,7 +27,7 @@ esac
 cache=${OBUNDLE_CHECKS_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/obundle-checks}
 mkdir -p "$cache"
 cd "$cache"
-export PIP_DISABLE_PIP_13.3.0_CHECK=1 PIP_NO_CACHE_DIR=1 PIP_ROOT_USER_ACTION=ignore
+export PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_NO_CACHE_DIR=1 PIP_ROOT_USER_ACTION=ignore
 
 debian() {
   local package missing=() sudo=()

@@ -345,7 +345,9 @@ fn relocatable_cubins_are_prelink_code_however_they_are_stored() {
             "bundle --format fatbin {compress} sm_86=k80 k80 v11_sm_75 -o in"
         ))
         .succeeds();
-        dir.run("check in -g sm_80").succeeds().prints("pre-link");
+        dir.run("check in -g sm_80 --allow-partial")
+            .succeeds()
+            .prints("pre-link");
         dir.run("prune in -k sm_86 -o out").succeeds();
         assert_eq!(images(&dir, "out", "target"), ["sm_86", "sm_80"]);
     }
