@@ -5,6 +5,7 @@ Each pair runs alternately on a warm page cache. `checks/shrink.py --full` check
 """
 
 import sys
+from pathlib import Path
 from statistics import median
 
 from bench import require
@@ -13,12 +14,15 @@ from harness import MB, Command, Score, argument_parser, prepare
 from shrink import ONNXRUNTIME, wheel
 
 ROW = "{:<28}{:<26}{:>9}{:>9}{:>10}{:>8}{:>9}{:>8}"
+HEADINGS = "work", "peer", "peer ms", "own ms", "speed-up", "target", "peer MB", "own MB"
 MAX_SHRINK_MB = 1000
 
 
-def race(name: str, own: Command, peer: Command, pairs: int, target: float | None) -> int:
+def race(
+    name: str, path: Path, own: Command, peer: Command, pairs: int, target: float | None
+) -> int:
     """Returns obundle's peak memory in megabytes."""
-    sample(["md5sum", own[2]])  # warms the page cache
+    sample(["md5sum", path])  # warms the page cache
     runs = [(sample(peer), sample(own)) for _ in range(pairs)]
     speedup = median(theirs.seconds / ours.seconds for theirs, ours in runs)
     sides = list(zip(*runs, strict=True))
@@ -28,7 +32,7 @@ def race(name: str, own: Command, peer: Command, pairs: int, target: float | Non
     ratios = f"{speedup:.2f}x", f"{target:.2g}x" if target else "-"
     print(ROW.format(name, peer_name[:24], *times, *ratios, *peaks), flush=True)
     require(speedup >= (target or 0), "too slow")
-    return peaks[1]
+    return int(peaks[1])
 
 
 def main() -> int:
@@ -36,18 +40,17 @@ def main() -> int:
     obundle, score = arguments.obundle, Score()
     wheels = {package: wheel(package) for package in ("amd-aiter", "cupy-rocm")}
     prepare([ONNXRUNTIME, *wheels.values()])
-    headings = "work", "peer", "peer ms", "own ms", "speed-up", "target", "peer MB", "own MB"
-    print(ROW.format(*headings))
+    print(ROW.format(*HEADINGS))
     for package, path in wheels.items():
         with score.check(f"list {package}", quiet=True):
-            race(f"list {package}", [obundle, "list", path], ["unzip", "-tq", path], 7, 3.3)
+            race(f"list {package}", path, [obundle, "list", path], ["unzip", "-tq", path], 7, 3.3)
     levels = [(9, 5, 1 / 1.3), (19, 1, None)] if arguments.full else [(9, 5, 1 / 1.3)]
     for level, pairs, target in levels:
         name = f"shrink --level {level}"
         with score.check(name, quiet=True):
             own: Command = [obundle, "shrink", ONNXRUNTIME, "--level", str(level), "-o", "out"]
             peer: Command = ["zstd", f"-{level}", "--long=27", "-T2", "-q", ONNXRUNTIME, "-o", "z"]
-            peak = race(name, own, peer, pairs, target)
+            peak = race(name, ONNXRUNTIME, own, peer, pairs, target)
             require(peak < MAX_SHRINK_MB, "too much memory")
     return score.finish()
 

@@ -25,7 +25,7 @@ def expand(tree: str) -> Iterator[Module]:
     depth = start = 0
     for at, character in enumerate(rest):
         depth += {"{": 1, "}": -1}.get(character, 0)
-        if depth < 0 or character == "," and depth == 0:
+        if depth < 0 or (character == "," and depth == 0):
             yield from (head + tail for tail in expand(rest[start:at]))
             start = at + 1
 

@@ -3,12 +3,12 @@
 #
 #   checks/install.sh            the tools and a few small libraries
 #   checks/install.sh --full     also the large libraries (6 GB; needs micromamba)
-#   checks/install.sh --windows  also MinGW, Wine and Rust's Windows target
+#   checks/install.sh --cross    also the compilers for Windows and aarch64, and Wine
 #
 # Everything but the Debian packages goes under $OBUNDLE_CHECKS_CACHE:
 #
 #   venv/              ruff, mypy and cubloaty
-#   maturin/           the wheel builder
+#   maturin/           the wheel builder, with zig
 #   cuda13/            nvcc, ptxas, nvlink, cuobjdump (in nvidia/cu13/bin) and the headers
 #   cuda12/, cuda11/   older ptxas
 #   wheels/NAME/       one wheel, as published
@@ -16,12 +16,12 @@
 #   conda/NAME/        what is published on conda-forge only
 set -euo pipefail
 
-full=false windows=false
+full=false cross=false
 case "${1-}" in
   "") ;;
   --full) full=true ;;
-  --windows) windows=true ;;
-  *) echo "usage: $0 [--full | --windows]" >&2; exit 2 ;;
+  --cross) cross=true ;;
+  *) echo "usage: $0 [--full | --cross]" >&2; exit 2 ;;
 esac
 
 cache=${OBUNDLE_CHECKS_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/obundle-checks}
@@ -54,8 +54,8 @@ once() {
 }
 
 make_venv() {
-  python3 -m venv venv
-  venv/bin/pip install -q "$@"
+  python3 -m venv "$1"
+  "$1/bin/pip" install -q "${@:2}"
 }
 
 tools() {
@@ -87,8 +87,8 @@ debian clang-22 clang-tools-22 lld-22 llvm-22 llvm-22-tools clang-19 clang-tools
   mold patchelf elfutils unzip qemu-user binutils-aarch64-linux-gnu libc6-dev-arm64-cross \
   libgcc-12-dev-arm64-cross
 
-once venv make_venv ruff==0.17.8 mypy==2.5.0 cubloaty==0.2.0b1
-tools maturin maturin==1.16.0
+once venv make_venv venv ruff==0.17.8 mypy==2.5.0 cubloaty==0.2.0b1
+once maturin make_venv maturin maturin==1.16.0 ziglang==0.17.1 auditwheel==6.8.2
 
 tools cuda13 nvidia-cuda-nvcc==13.5.37 nvidia-cuda-crt==13.5.79 nvidia-nvvm==13.5.79 \
   nvidia-cuda-runtime==13.5.76 nvidia-cuda-cccl==13.3.5.0.6 nvidia-cuda-cuobjdump==13.5.76 \
@@ -123,9 +123,9 @@ if $full; then
   conda libnvjpeg-static 12.3.5.92
 fi
 
-if $windows; then
-  debian gcc-mingw-w64-x86-64-win32 wine wine64
-  rustup target add x86_64-pc-windows-gnu
+if $cross; then
+  debian gcc-mingw-w64-x86-64-win32 wine wine64 gcc-aarch64-linux-gnu
+  rustup target add x86_64-pc-windows-gnu aarch64-unknown-linux-gnu
 fi
 
 echo "ready: $cache"

@@ -59,7 +59,7 @@ def lines(index: dict[str, Any], item: dict[str, Any], path: str) -> Iterator[st
         shape = next(iter(shape.values())) if isinstance(shape, dict) else {}
         ids = shape if isinstance(shape, list) else shape.get("fields", inner.get("variants", []))
         yield f"{kind} {path} {json.dumps(normal(inner.get('generics')))}"
-        is_private = None in ids or isinstance(shape, dict) and shape.get("has_stripped_fields")
+        is_private = None in ids or (isinstance(shape, dict) and shape.get("has_stripped_fields"))
         if not is_open and not is_private:
             yield f"all parts of {path}: {sorted(child['name'] for child in children(ids))}"
         yield from within(ids)

@@ -135,8 +135,12 @@ def cases(full: bool) -> list[Case]:
         Case(corpus.ROCRAND.path, [*loadable, bundler_agrees, readobj_agrees], rocm_6),
         Case(corpus.JAX_LINALG_6.path, [*linked, bundler_agrees]),
         Case(corpus.NVJPEG_12.path, [*loadable, cuobjdump_agrees]),
-        Case(unpacked / "nvjpeg-cu11/nvidia/nvjpeg/lib/libnvjpeg.so.11", [*linked, cuobjdump_agrees]),
-        Case(unpacked / "nvjpeg-cu12-windows/nvidia/nvjpeg/bin/nvjpeg64_12.dll", [cuobjdump_agrees]),
+        Case(
+            unpacked / "nvjpeg-cu11/nvidia/nvjpeg/lib/libnvjpeg.so.11", [*linked, cuobjdump_agrees]
+        ),
+        Case(
+            unpacked / "nvjpeg-cu12-windows/nvidia/nvjpeg/bin/nvjpeg64_12.dll", [cuobjdump_agrees]
+        ),
         Case(wheel("nvjpeg-cu12"), [pip_installs_it]),
     ]
     large = [

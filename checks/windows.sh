@@ -199,6 +199,42 @@ prune() {
   done
 }
 
+shrink() {
+  mkdir -p 'a b/lib'
+  cp "$fixtures"/amd/{two.so,lib.a,w.dll} "$fixtures/nvidia/multi.so" 'a b/lib'
+  (cd 'a b' && python3 -m zipfile --create ../a.whl lib)
+  obundle shrink "$here\\a b" -o "$here\\small"
+  obundle shrink a.whl --in-place
+  obundle shrink 'a b' --in-place
+  diff -r 'a b' small
+  python3 -m zipfile --extract a.whl unpacked
+  diff -r unpacked small
+  for file in two.so lib.a w.dll; do
+    (($(stat -c %s "small/lib/$file") < $(stat -c %s "$fixtures/amd/$file")))
+    obundle diff --exit-code "F:\\amd\\$file" "small\\lib\\$file"
+  done
+}
+
+replace() {
+  obundle replace 'F:\amd\old.hipfb' -t gfx906 --with 'F:\amd\k906.co' -o new.hipfb
+  obundle unbundle new.hipfb -t gfx906 -o - | cmp - "$k906"
+}
+
+packager() {
+  cp "$exe" llvm-offload-binary.exe
+  wine llvm-offload-binary.exe -o packed \
+    '--image=file=F:\amd\k908.co,triple=amdgcn-amd-amdhsa,arch=gfx908,kind=hip'
+  "$llvm/llvm-offload-binary" packed --image=file=k.co,arch=gfx908
+  cmp k.co "$k908"
+}
+
+package_files_and_baselines() {
+  tar -czf a.tar.gz -C "$fixtures" amd/two.so
+  obundle check --by package --gpu gfx1100 "$here\\a.tar.gz"
+  obundle kernels --json 'F:\amd\old.hipfb' >old.json
+  exits 1 obundle diff --fail-on-regression old.json 'F:\amd\new.hipfb'
+}
+
 doctor() {
   mkdir -p rocm/amdgcn/bitcode rocm/bin
   touch rocm/amdgcn/bitcode/{ocml,ockl}.bc
@@ -227,7 +263,8 @@ passed=0 failed=0
 for name in readme_example drive_letters_and_backslashes response_files nul_as_input_and_output \
   coff_host_objects archives output_is_also_an_input missing_pipe_is_an_error \
   failure_keeps_the_old_output compressed_bundles large_pipes extracted_names_are_portable list \
-  kernels deeply_nested_name check size diff_releases verify prune doctor shim_and_undo; do
+  kernels deeply_nested_name check size diff_releases verify prune shrink replace packager \
+  package_files_and_baselines doctor shim_and_undo; do
   here="C:\\$name"
   mkdir "$WINEPREFIX/drive_c/$name"
   # Not part of the `if`, which would turn off `set -e`.

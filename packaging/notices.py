@@ -1,4 +1,4 @@
-"""Prints the licences of the code that is linked into obundle: notices.py TARGET."""
+"""Prints the licences of the code that is linked into obundle: notices.py TARGET CRATE..."""
 
 import json
 import subprocess
@@ -19,10 +19,10 @@ def cargo(*arguments: str) -> str:
     return subprocess.check_output(["cargo", *arguments, "--locked"], text=True)
 
 
-def main(target: str) -> None:
+def main(target: str, *crates: str) -> None:
     tree = cargo(
         "tree",
-        "--package=obundle",
+        *(f"--package={crate}" for crate in crates),
         "--edges=normal,no-proc-macro",
         "--prefix=none",
         "--target",
@@ -48,4 +48,4 @@ def main(target: str) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

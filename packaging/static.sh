@@ -1,20 +1,23 @@
 #!/usr/bin/env bash
 # Builds DIR/obundle-VERSION-ARCH-linux.tar.gz: a static program, man pages and completions.
 #
-#   packaging/static.sh DIR
+#   packaging/static.sh DIR [ARCH]
+#
+# For another processor it needs that one's gcc, Rust target and qemu-user.
 # shellcheck source=packaging/common.sh
 source "$(dirname "$0")/common.sh"
 
-link_statically
-cargo build --release --locked --package obundle
-start_package "$(uname -m)-linux" obundle
+build_static_program
+start_package "$arch-linux" obundle
+program=(./obundle)
+[[ $arch == "$(uname -m)" ]] || program=("qemu-$arch" ./obundle)
 
 cd "$stage/$name"
-./obundle man man/man1 >/dev/null
+"${program[@]}" man man/man1 >/dev/null
 mkdir completions
-./obundle completions bash >completions/obundle.bash
-./obundle completions fish >completions/obundle.fish
-./obundle completions zsh >completions/_obundle
+"${program[@]}" completions bash >completions/obundle.bash
+"${program[@]}" completions fish >completions/obundle.fish
+"${program[@]}" completions zsh >completions/_obundle
 
 tar -C "$stage" --sort=name --owner=0 --group=0 --numeric-owner -czf "$dist/$name.tar.gz" "$name"
 echo "$dist/$name.tar.gz"

@@ -1,7 +1,7 @@
 //! What a command has to say besides its results.
 
 use obundle_core::internal::wording::listed;
-use obundle_core::{Absence, Error, FileEnd, Location, Selection};
+use obundle_core::{Error, FileEnd, Location, Selection};
 
 use crate::status::Status;
 use crate::{environment, message};
@@ -34,10 +34,7 @@ impl Outcome {
     }
 
     pub fn end_file(&mut self, end: &FileEnd) {
-        // That a named file was not looked into is among the errors.
-        if end.is_remarkable() && !matches!(end.absence, Some(Absence::Unopened(_))) {
-            self.notes.push((end.location.clone(), end.why_no_code()));
-        }
+        self.notes.extend(end.note());
     }
 
     /// Names the patterns that selected nothing, which is an error if that is all of them.

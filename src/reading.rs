@@ -105,9 +105,8 @@ pub struct Jobs {
 impl Jobs {
     /// With the settings of the environment too.
     pub fn to_core(&self) -> Result<obundle_core::Options> {
-        let mut options = obundle_core::Options::default();
+        let mut options = environment::options()?;
         options.jobs = self.jobs.and_then(NonZeroUsize::new);
-        (options.limits, options.checks) = (environment::limits()?, environment::checks());
         Ok(options)
     }
 }

@@ -14,7 +14,7 @@ jobs:
     runs-on: ubuntu-24.04
     # The static program takes its C library, and so the oldest kernel it runs on, from this image.
     container: rust:1.95-bookworm
-    timeout-minutes: 60
+    timeout-minutes: 90
     steps:
       - uses: actions/checkout@v4
       # The checkout belongs to the runner's user, and the container runs as root.
@@ -22,14 +22,16 @@ jobs:
       - name: Check that the tag is the version
         if: github.ref_type == 'tag'
         run: test "v$(cargo pkgid --package obundle | sed 's/.*[#@]//')" = "$GITHUB_REF_NAME"
-      - run: checks/install.sh --windows
-      - run: checks/installs.sh --quick
+      - run: checks/install.sh --cross
+      - run: checks/installs.sh --quick static wheel pip crates git aarch64
       - name: Build
         run: |
-          packaging/static.sh target/dist
-          PATH="$PATH:$HOME/.cache/obundle-checks/maturin/bin" packaging/wheel.sh target/dist
+          for arch in x86_64 aarch64; do
+            packaging/static.sh target/dist "$arch"
+            PATH="$HOME/.cache/obundle-checks/maturin/bin:$PATH" packaging/wheel.sh target/dist "$arch"
+          done
           packaging/windows.sh target/dist
-          cargo package --workspace --locked
+          cargo package --locked
           cp target/package/*.crate target/dist
       - run: checks/recipes.sh target/x86_64-unknown-linux-gnu/release/obundle
       - run: checks/windows.sh target/x86_64-pc-windows-gnu/release/obundle.exe

@@ -47,7 +47,7 @@ pub fn run(args: &Args) -> Result<Status> {
     let sysroot = args
         .sysroot
         .clone()
-        .unwrap_or_else(crate::environment::system_root);
+        .unwrap_or_else(|| crate::environment::ENVIRONMENT.system_root());
     ensure!(
         sysroot.is_dir(),
         "{} is not a directory",

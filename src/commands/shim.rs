@@ -107,7 +107,7 @@ impl Slot {
 
 fn choose_clang(args: &Args) -> Result<Option<Clang>> {
     let machine = Machine {
-        sysroot: environment::system_root(),
+        sysroot: environment::ENVIRONMENT.system_root(),
         timeout: CLANG_TIMEOUT,
     };
     let probe = |path: PathBuf| Tool::probe(&machine, "clang", path);

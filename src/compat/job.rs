@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use obundle_core::internal::input::Budget;
 use obundle_core::internal::input::Stream;
-use obundle_core::{Bytes, Checks};
+use obundle_core::{Bytes, Checks, Options};
 use offload_bundle::text::Leader;
 use offload_bundle::{Dialect, EntryId, compressed, find_conflict};
 
@@ -67,7 +67,7 @@ impl Job {
                 .context("for the --bundle-align option: must be at least 1")?,
             _ => NonZeroU32::MIN,
         };
-        let limits = environment::limits()?;
+        let Options { limits, checks, .. } = environment::options()?;
         Ok(Job {
             action,
             targets,
@@ -85,7 +85,7 @@ impl Job {
             verbose: arguments
                 .verbose
                 .unwrap_or_else(|| is_on("OFFLOAD_BUNDLER_VERBOSE")),
-            check_hash: environment::checks() >= Checks::Hashes,
+            check_hash: checks >= Checks::Hashes,
             budget: Budget::new(limits),
             hip_openmp_compatible: arguments.hip_openmp_compatible,
             file_type: arguments.file_type.unwrap_or_default(),

@@ -33,7 +33,7 @@ impl Image {
 /// The images of the file at `path`, in stored order.
 pub fn images(path: &Path) -> Result<Vec<Image>> {
     let mut search = Search {
-        limits: Budget::new(environment::limits()?).container_limits(),
+        limits: Budget::new(environment::options()?.limits).container_limits(),
         inflated: 0,
         images: Vec::new(),
     };

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use obundle_core::{FileName, Location};
+use obundle_core::internal::rows::{Remark, SCHEMA};
 use serde::Serialize;
 
 use super::out::Out;
@@ -39,25 +39,11 @@ pub struct Sheet {
     has_rows: Option<bool>,
 }
 
-#[derive(Serialize)]
-struct Remark {
-    #[serde(flatten)]
-    file: FileName,
-    message: String,
-}
-
-impl Remark {
-    fn new(location: &Location, message: String) -> Remark {
-        let file = FileName(location.clone());
-        Remark { file, message }
-    }
-}
-
 impl Sheet {
     pub fn new(format: Format) -> io::Result<Sheet> {
         let mut out = Out::new();
         if format == Format::Json {
-            out.write_all(b"{\"schema\":1")?;
+            write!(out, "{{\"schema\":{SCHEMA}")?;
         }
         Ok(Sheet {
             out,

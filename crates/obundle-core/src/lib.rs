@@ -30,6 +30,8 @@ mod check;
 mod coverage;
 mod demangle;
 mod edit;
+#[allow(missing_docs, reason = "internal")]
+mod environment;
 mod error;
 mod exclude;
 #[allow(missing_docs, reason = "internal")]
@@ -79,7 +81,7 @@ pub fn open(path: impl AsRef<Path>) -> Result<File> {
     Options::default().open(path)
 }
 
-/// What the `obundle` program shares with this crate. Any release may change it.
+/// What the `obundle` program and the Python module share with this crate. Any release may change it.
 #[doc(hidden)]
 pub mod internal {
     pub mod check {
@@ -90,6 +92,9 @@ pub mod internal {
     }
     pub mod demangle {
         pub use crate::demangle::*;
+    }
+    pub mod environment {
+        pub use crate::environment::*;
     }
     pub mod estimate {
         pub use crate::rewrite::{Estimate, estimate};

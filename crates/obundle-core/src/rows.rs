@@ -10,7 +10,25 @@ use serde::{Serialize, Serializer};
 use crate::error::Cause;
 use crate::figures::Figures;
 use crate::image_info::{ImageInfo, Kind};
-use crate::location::Location;
+use crate::location::{FileName, Location};
+
+/// The value of `schema`.
+pub const SCHEMA: u32 = 1;
+
+/// An item of `notes` or `errors`.
+#[derive(Serialize)]
+pub struct Remark {
+    #[serde(flatten)]
+    file: FileName,
+    message: String,
+}
+
+impl Remark {
+    pub fn new(location: &Location, message: String) -> Remark {
+        let file = FileName(location.clone());
+        Remark { file, message }
+    }
+}
 
 /// One image.
 #[derive(Clone, Debug, Default, Serialize)]

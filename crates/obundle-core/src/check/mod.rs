@@ -5,7 +5,7 @@ mod budget;
 mod owners;
 mod package;
 
-use gpu_code_object::{Gpu, Launch};
+use gpu_code_object::{DriverVersion, Gpu, Launch, RocmVersion, Vendor};
 use regex::bytes::Regex;
 use serde::Serialize;
 
@@ -36,6 +36,15 @@ pub struct Request {
     pub allow_unknown: bool,
     /// Whether to refuse the packages that are selective or for the other vendor.
     pub strict: bool,
+}
+
+/// `gpu` under its own vendor's runtime. Without a version, that is the newest.
+pub fn under(gpu: Gpu, rocm: Option<RocmVersion>, driver: Option<DriverVersion>) -> Gpu {
+    let driver = driver.or(gpu.driver());
+    match gpu.vendor() {
+        Vendor::Nvidia => gpu.with_driver(driver),
+        _ => gpu.with_rocm(rocm),
+    }
 }
 
 #[derive(Default, Serialize)]

@@ -70,6 +70,18 @@ impl FileEnd {
             || self.is_named && self.findings == 0
     }
 
+    /// What there is to say of it, unless an error has said it.
+    pub fn note(&self) -> Option<(Location, String)> {
+        let is_error = matches!(self.absence, Some(Absence::Unopened(_)));
+        (self.is_remarkable() && !is_error).then(|| (self.location.clone(), self.why_no_code()))
+    }
+
+    /// An error, if the file stands for device code that cannot be read from it.
+    pub fn hidden_code(&self) -> Option<Error> {
+        let absence = self.absence.as_ref().filter(|it| it.hides_code())?;
+        Some(Cause::Unsupported(absence.to_string()).at(&self.location))
+    }
+
     /// Lets go of the file, and gives the error that is known only once all of it has been read.
     pub(super) fn close(&mut self) -> Option<Error> {
         let changed = self

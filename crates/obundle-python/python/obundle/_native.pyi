@@ -1,0 +1,186 @@
+from collections.abc import Iterator, Sequence
+from os import PathLike
+from typing import Literal, TypedDict, final
+
+from typing_extensions import NotRequired, TypeAlias
+
+_Path: TypeAlias = str | PathLike[str]
+_Words: TypeAlias = str | Sequence[str]
+
+__version__: str
+
+class Error(Exception):
+    path: str | None
+    members: list[str]
+    section: str | None
+    container: int | None
+    image: int | None
+
+class _Place:
+    @property
+    def path(self) -> str: ...
+    @property
+    def members(self) -> list[str]: ...
+    @property
+    def section(self) -> str | None: ...
+    @property
+    def container(self) -> int: ...
+    @property
+    def image(self) -> int: ...
+
+@final
+class Image(_Place):
+    def read(self) -> bytes: ...
+    @property
+    def id(self) -> str | None: ...
+    @property
+    def target(self) -> str | None: ...
+    @property
+    def kind(self) -> str: ...
+    @property
+    def size(self) -> int: ...
+    @property
+    def stored_size(self) -> int: ...
+    @property
+    def compression(self) -> str | None: ...
+    @property
+    def duplicate(self) -> bool: ...
+    @property
+    def offset(self) -> int | None: ...
+    @property
+    def version(self) -> str | None: ...
+
+@final
+class Kernel(_Place):
+    @property
+    def target(self) -> str: ...
+    @property
+    def kind(self) -> str: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def demangled(self) -> str: ...
+    @property
+    def code_size(self) -> int | None: ...
+    @property
+    def registers(self) -> int | None: ...
+    @property
+    def sgprs(self) -> int | None: ...
+    @property
+    def agprs(self) -> int | None: ...
+    @property
+    def vgpr_spills(self) -> int | None: ...
+    @property
+    def sgpr_spills(self) -> int | None: ...
+    @property
+    def spill_instructions(self) -> int | None: ...
+    @property
+    def scratch(self) -> int | None: ...
+    @property
+    def shared(self) -> int | None: ...
+    @property
+    def args_size(self) -> int | None: ...
+    @property
+    def max_threads(self) -> int | None: ...
+    @property
+    def wave_size(self) -> int | None: ...
+    @property
+    def occupancy(self) -> int | None: ...
+    @property
+    def limiter(self) -> str | None: ...
+    @property
+    def scratch_is_lower_bound(self) -> bool: ...
+    @property
+    def spills(self) -> bool | None: ...
+
+class _File(TypedDict):
+    path: str
+    members: list[str]
+
+class _Remark(_File):
+    message: str
+
+class _Document(TypedDict):
+    schema: int
+    notes: list[_Remark]
+    errors: list[_Remark]
+
+class _Needs(TypedDict):
+    rocm: str | None
+    driver: int | None
+
+class _Verdict(TypedDict):
+    gpu: str
+    verdict: str
+
+class _Result(_File, _Verdict):
+    reason: str
+    missing_kernels: list[str]
+    assumed: list[str]
+    otherwise: list[_Verdict]
+    needs: _Needs
+
+class _Package(_Verdict):
+    name: str
+    version: str | None
+    path: str
+    reason: str
+    files: list[_File]
+    needs: _Needs
+
+class _Checked(_Document):
+    results: list[_Result]
+    packages: NotRequired[list[_Package]]
+    violations: list[dict[str, object]]
+
+class _Untouched(TypedDict):
+    reason: str
+    containers: int
+    size: int
+    files: list[_File]
+
+class _Changed(_File):
+    length: list[int]
+
+class _Rewritten(_Document):
+    output: str | None
+    kept: int
+    dropped: int
+    length: list[int]
+    size_on_disk: list[int]
+    untouched: list[_Untouched]
+    files: list[_Changed]
+    removed: list[_File]
+    needs: _Needs
+    ptx_dropped: list[str]
+
+def images(path: _Path, target: _Words | None = None) -> Iterator[Image]: ...
+def kernels(
+    path: _Path, target: _Words | None = None, name: str | None = None
+) -> Iterator[Kernel]: ...
+def check(
+    path: _Path,
+    gpu: _Words,
+    *,
+    by: Literal["file", "package"] = "file",
+    rocm: str | None = None,
+    driver: int | str | None = None,
+) -> _Checked: ...
+def shrink(
+    path: _Path,
+    out: _Path | None,
+    *,
+    level: int | None = None,
+    rocm: str | None = None,
+    driver: int | str | None = None,
+) -> _Rewritten: ...
+def prune(
+    path: _Path,
+    out: _Path | None,
+    keep: _Words,
+    *,
+    compress: bool = False,
+    level: int | None = None,
+    rocm: str | None = None,
+    driver: int | str | None = None,
+) -> _Rewritten: ...
