@@ -24,7 +24,7 @@ impl Numbering {
     pub fn of(program: &OsStr) -> Numbering {
         let name = ProgramName::of(program);
         let of_shim = || shim::llvm_version(std::env::current_exe().ok()?.parent()?);
-        if name.is(super::NAME) {
+        if name.is(shim::PACKAGER) {
             return Numbering::Bits;
         }
         match name.version.or_else(of_shim) {

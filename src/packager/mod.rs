@@ -15,11 +15,9 @@ use obundle_core::internal::os::path_from_bytes;
 
 use crate::compat::{self, ProgramName};
 use crate::message;
+use crate::toolchain::shim::{OLD_PACKAGER, PACKAGER};
 use arguments::{Arguments, Parsed};
 use kinds::Numbering;
-
-pub const NAME: &str = "llvm-offload-binary";
-pub const OLD_NAME: &str = "clang-offload-packager";
 
 const HELP: &str = include_str!("help.txt");
 const VERSION: &str = concat!(
@@ -31,7 +29,7 @@ const VERSION: &str = concat!(
 /// Whether the program's name asks for this mode.
 pub fn is_wanted(program: &OsStr) -> bool {
     let name = ProgramName::of(program);
-    name.is(NAME) || name.is(OLD_NAME)
+    name.is(PACKAGER) || name.is(OLD_PACKAGER)
 }
 
 pub fn main(arguments: &[OsString]) -> ExitCode {
@@ -45,7 +43,7 @@ pub fn main(arguments: &[OsString]) -> ExitCode {
         Parsed::Help => print(HELP),
         Parsed::Version => print(VERSION),
         Parsed::Arguments(given) => run(&given, &arguments[0]),
-        Parsed::Errors(errors) => return compat::refuse(NAME, &errors),
+        Parsed::Errors(errors) => return compat::refuse(PACKAGER, &errors),
     })
 }
 

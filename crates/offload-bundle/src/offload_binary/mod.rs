@@ -4,7 +4,7 @@ mod read;
 mod record;
 mod write;
 
-pub(crate) use read::MAGIC;
 pub use read::{Image, OffloadBinary};
+pub(crate) use record::MAGIC;
 pub use record::Record;
 pub use write::{Builder, NewImage};

@@ -9,8 +9,6 @@ use crate::bytes::{check_range, slice};
 use crate::id::MAX_ID_LEN;
 use crate::{Error, Limits, Result};
 
-pub(crate) const MAGIC: &[u8] = crate::magic::OFFLOAD_BINARY;
-pub(super) const HEADER_LEN: u64 = 32;
 pub(super) const ENTRY_LEN: u64 = 40;
 /// Real entries have two to five.
 const MAX_STRINGS: u64 = 256;

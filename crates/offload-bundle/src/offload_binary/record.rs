@@ -5,11 +5,12 @@ use std::io;
 
 use byteorder::{ByteOrder, LE};
 
-use super::read::{HEADER_LEN, MAGIC};
 use crate::bytes::slice;
 use crate::codec::append_zlib;
 use crate::{Error, Limits, Method, Result};
 
+pub(crate) const MAGIC: &[u8] = b"\x10\xff\x10\xad";
+pub(super) const HEADER_LEN: u64 = 32;
 const SIZE: usize = 8;
 const ENTRIES_AT: usize = 16;
 /// From version 3. It counts the header, and is 0 in a record that is not compressed.

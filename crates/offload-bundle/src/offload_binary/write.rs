@@ -1,6 +1,7 @@
 //! Writes records of version 1, which every LLVM reads.
 
-use super::read::{ENTRY_LEN, HEADER_LEN, Image, MAGIC};
+use super::read::{ENTRY_LEN, Image};
+use super::record::{HEADER_LEN, MAGIC};
 use crate::Plan;
 
 /// An image that is to be written, with its description.
