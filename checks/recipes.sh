@@ -137,10 +137,18 @@ gate_stops_a_spill() { gate '1 1' --offload-arch=gfx90a,gfx1100 -DSPILL; }
 gate_stops_a_lost_gpu() { gate '1 1' --offload-arch=gfx90a; }
 gate_stops_a_host_only_build() { gate '0 1' -x c++ -Dglobal=used; }
 
+baseline_is_accepted_and_updated() {
+  local name='Committed baseline'
+  library build --offload-arch=gfx90a,gfx1100 && recipe "$name" 1 && recipe "$name" 2 &&
+    library build --offload-arch=gfx90a,gfx1100 -DSPILL || return
+  recipe "$name" 2
+  (($? == 1)) && recipe "$name" 3 && recipe "$name" 1 && recipe "$name" 2
+}
+
 passed=0 failed=0
 for check in with_clang with_hipcc with_environment with_cmake with_new_driver path_is_not_enough \
   at_a_fixed_path new_driver_at_a_fixed_path gate_passes_a_good_build gate_stops_a_spill \
-  gate_stops_a_lost_gpu gate_stops_a_host_only_build; do
+  gate_stops_a_lost_gpu gate_stops_a_host_only_build baseline_is_accepted_and_updated; do
   mkdir "$work/$check"
   if (cd "$work/$check" && cp ../kernels.hip . && HOME=$PWD "$check") >"$work/log" 2>&1; then
     ((++passed))

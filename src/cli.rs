@@ -6,11 +6,12 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use obundle_core::internal::demangle;
 
 use crate::commands::*;
 use crate::message;
+use crate::report::fields;
 use crate::status::Status;
 
 const LONG_VERSION: &str = concat!(
@@ -21,6 +22,7 @@ const LONG_VERSION: &str = concat!(
 /// Bundle, inspect and shrink the AMD and NVIDIA GPU code inside binaries
 #[derive(Parser)]
 #[command(name = "obundle", version, long_version = LONG_VERSION, max_term_width = 100)]
+#[command(mut_subcommands = fields::add_option)]
 #[command(after_help = "\
 obundle also takes the arguments of clang-offload-bundler: see `obundle -help`.
 
@@ -36,6 +38,7 @@ enum Command {
     Unbundle(unbundle::Args),
     List(list::Args),
     Kernels(kernels::Args),
+    Disasm(disasm::Args),
     Check(check::Args),
     Size(size::Args),
     Diff(diff::Args),
@@ -55,7 +58,8 @@ pub fn main(arguments: Vec<OsString>) -> ExitCode {
         anstream::eprint!("{}", Cli::command().render_help().ansi());
         return ExitCode::FAILURE;
     }
-    let cli = Cli::try_parse_from(&arguments).unwrap_or_else(|mut error| {
+    let matches = Cli::command().try_get_matches_from(&arguments);
+    let matches = matches.unwrap_or_else(|mut error| {
         if error.kind() == ErrorKind::InvalidSubcommand && Path::new(&arguments[1]).exists() {
             let tip = "to see what device code a file holds, put 'list' before it";
             error.insert(
@@ -65,6 +69,8 @@ pub fn main(arguments: Vec<OsString>) -> ExitCode {
         }
         error.exit()
     });
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    fields::choose(&matches);
     crate::process::set_up(Status::Trouble as u8);
     let status = run(cli.command).unwrap_or_else(|error| {
         if message::is_closed_pipe(&error) {
@@ -89,6 +95,7 @@ fn run(command: Command) -> Result<Status> {
         Command::Unbundle(args) => unbundle::run(&args),
         Command::List(args) => list::run(&args),
         Command::Kernels(args) => kernels::run(&args),
+        Command::Disasm(args) => disasm::run(&args),
         Command::Check(args) => check::run(&args),
         Command::Size(args) => size::run(&args),
         Command::Diff(args) => diff::run(&args),

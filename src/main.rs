@@ -3,6 +3,7 @@
 mod cli;
 mod commands;
 mod compat;
+mod disassembly;
 mod duplicates;
 mod environment;
 mod figure_options;

@@ -4,6 +4,7 @@ pub mod bundle;
 pub mod check;
 pub mod completions;
 pub mod diff;
+pub mod disasm;
 pub mod doctor;
 pub mod kernels;
 pub mod list;

@@ -1,20 +1,21 @@
 //! One cell of CSV, from its value in JSON.
 
-use serde_json::value::RawValue;
-
 use crate::printable::Printable;
 
-pub fn write_cell(key: &str, value: &RawValue, out: &mut Vec<u8>) {
-    let json = value.get();
-    let text = match json.as_bytes() {
+pub fn write_cell(key: &str, json: &[u8], out: &mut Vec<u8>) {
+    let text = match json {
         b"null" => return,
-        [b'"', ..] => serde_json::from_str::<String>(json).unwrap_or_default(),
-        [b'[', ..] if key == "members" => serde_json::from_str::<Vec<String>>(json)
+        [b'"', ..] => serde_json::from_slice::<String>(json).unwrap_or_default(),
+        [b'[', ..] if key == "members" => serde_json::from_slice::<Vec<String>>(json)
             .unwrap_or_default()
             .join("!"),
-        [b'[' | b'{', ..] => json.to_owned(),
+        [b'[' | b'{', ..] => String::from_utf8_lossy(json).into_owned(),
         plain => return out.extend(plain),
     };
+    write_text(&text, out);
+}
+
+pub fn write_text(text: &str, out: &mut Vec<u8>) {
     let text = Printable(text).to_string();
     // A spreadsheet would run a cell that begins like a formula.
     let guard = if text.trim_start().starts_with(['=', '+', '-', '@']) {
@@ -22,7 +23,7 @@ pub fn write_cell(key: &str, value: &RawValue, out: &mut Vec<u8>) {
     } else {
         ""
     };
-    let cell = match text.contains([',', ';', '"']) {
+    let cell = match memchr::memchr3(b',', b';', b'"', text.as_bytes()).is_some() {
         true => format!("\"{guard}{}\"", text.replace('"', "\"\"")),
         false => format!("{guard}{text}"),
     };

@@ -21,6 +21,16 @@ pub fn to_vec(value: &impl Serialize) -> Vec<u8> {
     json
 }
 
+/// Like [`write()`], but quicker for long text that needs no escapes, as mangled names do not.
+pub fn write_text(text: &str, out: &mut Vec<u8>) {
+    if !is_plain_ascii(text) || memchr::memchr2(b'"', b'\\', text.as_bytes()).is_some() {
+        return write(&text, out);
+    }
+    out.push(b'"');
+    out.extend(text.as_bytes());
+    out.push(b'"');
+}
+
 /// JSON itself leaves DEL, the C1 controls and the like unescaped.
 struct TerminalSafe;
 

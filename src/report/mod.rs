@@ -1,6 +1,8 @@
 //! Results as tables, JSON and CSV.
 
 mod csv;
+pub mod fields;
+mod format;
 mod json;
 mod out;
 mod sheet;
@@ -11,8 +13,9 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 
+pub use format::{Column, Format};
 pub use out::{BAD, DOUBTFUL, GOOD, HEADING, Out};
-pub use sheet::{Format, Sheet};
+pub use sheet::Sheet;
 pub use table::{Align, Table, shortened};
 
 #[derive(clap::Args, Clone, Copy)]

@@ -6,30 +6,9 @@ use obundle_core::internal::rows::{Remark, SCHEMA};
 use serde::Serialize;
 
 use super::out::Out;
-use super::{csv, json};
+use super::{Format, fields, json};
 use crate::message;
 use crate::outcome::{Outcome, explanation};
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Format {
-    Json,
-    Csv,
-}
-
-impl Format {
-    /// Appends a row. Workers call it too, so that encoding is spread over the cores.
-    pub fn encode(self, row: &impl Serialize, out: &mut Vec<u8>) {
-        if self == Format::Json {
-            out.extend(b",\n");
-            return json::write(row, out);
-        }
-        for (index, (key, value)) in json::fields(&json::to_vec(row)).into_iter().enumerate() {
-            out.extend((index > 0).then_some(b','));
-            csv::write_cell(key, value, out);
-        }
-        out.push(b'\n');
-    }
-}
 
 /// A JSON document of arrays and fields, or the CSV of its one array.
 pub struct Sheet {
@@ -37,40 +16,86 @@ pub struct Sheet {
     format: Format,
     /// Whether the open array has any rows, if one is open.
     has_rows: Option<bool>,
+    /// The keys of the rows of all arrays so far.
+    keys: Vec<String>,
+    /// With `--fields`, the output so far, until the keys are known to be right.
+    held: Option<Vec<u8>>,
+    has_one_array: bool,
 }
 
 impl Sheet {
     pub fn new(format: Format) -> io::Result<Sheet> {
-        let mut out = Out::new();
-        if format == Format::Json {
-            write!(out, "{{\"schema\":{SCHEMA}")?;
-        }
-        Ok(Sheet {
-            out,
+        let mut sheet = Sheet {
+            out: Out::new(),
             format,
             has_rows: None,
-        })
+            keys: Vec::new(),
+            held: fields::chosen().map(|_| Vec::new()),
+            has_one_array: false,
+        };
+        if format == Format::Json {
+            sheet.open_document()?;
+        }
+        Ok(sheet)
     }
 
-    /// See [`Out::stopping_early`].
+    /// For a command that only prints one array, of any length. See [`Out::stopping_early`].
     pub fn stopping_early(mut self) -> Sheet {
         self.out = self.out.stopping_early();
+        self.has_one_array = true;
         self
+    }
+
+    fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
+        match &mut self.held {
+            Some(held) => held.write_all(bytes),
+            None => self.out.write_all(bytes),
+        }
+    }
+
+    fn open_document(&mut self) -> io::Result<()> {
+        self.write(format!("{{\"schema\":{SCHEMA}").as_bytes())
+    }
+
+    /// Checks `--fields` and writes what was held back. In a document without arrays of rows, it
+    /// chooses among the top-level keys.
+    fn release(&mut self) -> io::Result<()> {
+        let Some(mut held) = self.held.take() else {
+            return Ok(());
+        };
+        if !self.keys.is_empty() || self.format == Format::Csv {
+            fields::check(&self.keys)?;
+            return self.write(&held);
+        }
+        held.push(b'}');
+        let mut entries = json::fields(&held);
+        entries.retain(|(key, _)| *key != "schema");
+        fields::check(&Vec::from_iter(
+            entries.iter().map(|(key, _)| key.to_string()),
+        ))?;
+        self.open_document()?;
+        (fields::select(entries).iter()).try_for_each(|(key, value)| self.field(key, value))
     }
 
     /// Starts the array `key`, whose rows have the same keys as `blank`.
     pub fn begin(&mut self, key: &str, blank: &impl Serialize) -> io::Result<()> {
         self.end_array()?;
         self.has_rows = Some(false);
-        if self.format == Format::Json {
-            return write!(self.out, ",\n\"{key}\":[");
-        }
         let blank = json::to_vec(blank);
-        let keys: Vec<&str> = json::fields(&blank)
-            .into_iter()
-            .map(|(key, _)| key)
-            .collect();
-        writeln!(self.out, "{}", keys.join(","))
+        let entries = json::fields(&blank);
+        for (key, _) in &entries {
+            if !self.keys.iter().any(|known| known == key) {
+                self.keys.push(key.to_string());
+            }
+        }
+        if self.has_one_array {
+            self.release()?;
+        }
+        if self.format == Format::Json {
+            return self.write(format!(",\n\"{key}\":[").as_bytes());
+        }
+        let header = Vec::from_iter(fields::select(entries).into_iter().map(|(key, _)| key));
+        self.write((header.join(",") + "\n").as_bytes())
     }
 
     /// Writes a whole array.
@@ -90,7 +115,7 @@ impl Sheet {
         };
         let is_first = !std::mem::replace(has_rows, true);
         let needless_comma = usize::from(is_first && self.format == Format::Json);
-        self.out.write_all(&rows[needless_comma..])
+        self.write(&rows[needless_comma..])
     }
 
     pub fn row(&mut self, row: &impl Serialize) -> io::Result<()> {
@@ -105,8 +130,8 @@ impl Sheet {
             return Ok(());
         }
         self.end_array()?;
-        write!(self.out, ",\n\"{key}\":")?;
-        self.out.write_all(&json::to_vec(value))
+        self.write(format!(",\n\"{key}\":").as_bytes())?;
+        self.write(&json::to_vec(value))
     }
 
     /// Adds each field of `object` as a top-level key.
@@ -119,13 +144,14 @@ impl Sheet {
 
     fn end_array(&mut self) -> io::Result<()> {
         match (self.format, self.has_rows.take()) {
-            (Format::Json, Some(false)) => self.out.write_all(b"]"),
-            (Format::Json, Some(true)) => self.out.write_all(b"\n]"),
+            (Format::Json, Some(false)) => self.write(b"]"),
+            (Format::Json, Some(true)) => self.write(b"\n]"),
             _ => Ok(()),
         }
     }
 
     pub fn finish(mut self, outcome: &Outcome) -> io::Result<()> {
+        self.release()?;
         let notes = outcome.notes.iter().map(|(location, note)| {
             message::note(format_args!("{location}: {note}"));
             Remark::new(location, note.clone())

@@ -62,7 +62,12 @@ impl Machine {
 
     /// Runs a program to its end, or stops it at the timeout.
     pub fn run(&self, command: &mut Command) -> Result<Output, Failure> {
-        match run_until(command, Instant::now() + self.timeout) {
+        self.run_keeping(command, MAX_OUTPUT)
+    }
+
+    /// Like [`run`](Self::run), and keeps up to `max_output` bytes of what it writes.
+    pub fn run_keeping(&self, command: &mut Command, max_output: u64) -> Result<Output, Failure> {
+        match run_until(command, Instant::now() + self.timeout, max_output) {
             Ok(Some(output)) => Ok(output),
             Ok(None) => Err(Failure::TimedOut(self.timeout)),
             Err(error) => Err(Failure::NotStarted(error)),
@@ -71,7 +76,15 @@ impl Machine {
 
     /// Returns what a program prints, provided that it succeeds.
     pub fn ask(&self, program: &Path, arguments: &[&str]) -> Result<String, Failure> {
-        let Output { status, text } = self.run(Command::new(program).args(arguments))?;
+        self.run(Command::new(program).args(arguments))?
+            .into_answer()
+    }
+}
+
+impl Output {
+    /// The text, provided that the program succeeded.
+    pub fn into_answer(self) -> Result<String, Failure> {
+        let Output { status, text } = self;
         if status.success() {
             return Ok(text);
         }
@@ -80,7 +93,11 @@ impl Machine {
     }
 }
 
-fn run_until(command: &mut Command, deadline: Instant) -> io::Result<Option<Output>> {
+fn run_until(
+    command: &mut Command,
+    deadline: Instant,
+    max_output: u64,
+) -> io::Result<Option<Output>> {
     // A pipe would stay open for as long as any descendant of the program lived.
     let mut log = tempfile::tempfile()?;
     command
@@ -92,7 +109,7 @@ fn run_until(command: &mut Command, deadline: Instant) -> io::Result<Option<Outp
     };
     let mut bytes = Vec::new();
     log.rewind()?;
-    log.take(MAX_OUTPUT).read_to_end(&mut bytes)?;
+    log.take(max_output).read_to_end(&mut bytes)?;
     let text = String::from_utf8_lossy(&bytes).into_owned();
     Ok(Some(Output { status, text }))
 }

@@ -8,6 +8,7 @@ mod compiler;
 mod install;
 mod layouts;
 mod machine;
+pub mod programs;
 mod search;
 mod setting;
 pub mod shim;

@@ -1,7 +1,11 @@
 //! Tests that run the program.
 
 mod bundler;
+#[cfg(unix)]
+mod disasm;
 mod doctor;
+mod fields;
+mod gate;
 mod inspect;
 mod manual;
 #[cfg(unix)]

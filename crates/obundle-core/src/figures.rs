@@ -1,7 +1,7 @@
 //! A kernel's figures in a form that outlives its code object, and is small enough to keep a
 //! million of.
 
-use gpu_code_object::{Kernel, Launch};
+use gpu_code_object::{Kernel, Launch, Limiter};
 use serde::ser::{Serialize, SerializeStruct, Serializer};
 
 /// In the order of the JSON keys.
@@ -61,10 +61,12 @@ pub struct Figures {
     known: u16,
     pub spills: Option<bool>,
     pub scratch_is_lower_bound: bool,
+    pub limiter: Option<Limiter>,
 }
 
 impl Figures {
     pub fn of(kernel: &Kernel<'_>, launch: Launch) -> Figures {
+        let occupancy = kernel.occupancy(launch);
         let values = [
             kernel.code_size().and_then(|size| size.try_into().ok()),
             kernel.registers,
@@ -78,17 +80,31 @@ impl Figures {
             kernel.args_size,
             kernel.max_threads,
             kernel.wave_size,
-            kernel.occupancy(launch).map(|occupancy| occupancy.waves),
+            occupancy.map(|occupancy| occupancy.waves),
         ];
+        Figures {
+            spills: kernel.spills(),
+            scratch_is_lower_bound: kernel.scratch_is_lower_bound,
+            limiter: occupancy.and_then(|occupancy| occupancy.limiter),
+            ..Figures::from_values(values)
+        }
+    }
+
+    /// From a value for each [`Field`], in their order.
+    pub fn from_values(values: [Option<u32>; Field::KEYS.len()]) -> Figures {
         Figures {
             values: values.map(Option::unwrap_or_default),
             known: values
                 .iter()
                 .rev()
                 .fold(0, |bits, value| bits << 1 | u16::from(value.is_some())),
-            spills: kernel.spills(),
-            scratch_is_lower_bound: kernel.scratch_is_lower_bound,
+            ..Figures::default()
         }
+    }
+
+    pub fn forget(&mut self, field: Field) {
+        self.values[field as usize] = 0;
+        self.known &= !(1 << field as u16);
     }
 
     pub fn get(&self, field: Field) -> Option<u32> {
@@ -106,9 +122,10 @@ impl Figures {
 
 impl Serialize for Figures {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut fields = serializer.serialize_struct("Figures", Field::KEYS.len() + 1)?;
+        let mut fields = serializer.serialize_struct("Figures", Field::KEYS.len() + 2)?;
         Field::all().try_for_each(|field| fields.serialize_field(field.key(), &self.get(field)))?;
         fields.serialize_field("scratch_is_lower_bound", &self.scratch_is_lower_bound)?;
+        fields.serialize_field("limiter", &self.limiter.map(Limiter::key))?;
         fields.end()
     }
 }

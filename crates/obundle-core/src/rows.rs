@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use gpu_code_object::{Kernel, Needs, Version};
+use gpu_code_object::{Detail, Kernel, Needs, Version};
 use serde::ser::SerializeStruct;
 use serde::{Serialize, Serializer};
 
@@ -11,6 +11,7 @@ use crate::error::Cause;
 use crate::figures::Figures;
 use crate::image_info::{ImageInfo, Kind};
 use crate::location::{FileName, Location};
+use crate::select::Selection;
 
 /// The value of `schema`.
 pub const SCHEMA: u32 = 1;
@@ -79,8 +80,21 @@ pub struct KernelRow<'a> {
     pub figures: Figures,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub demangled: Option<&'a str>,
+    /// `Some(None)` if the arguments were asked for and the file does not record them.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub args: Option<&'a [Argument]>,
+    pub args: Option<Option<&'a [Argument]>>,
+}
+
+impl KernelRow<'_> {
+    /// Whether `selection` admits the image that a saved row with this target and kind came from.
+    pub fn is_selected(selection: &Selection, target: &str, kind: Kind) -> bool {
+        let id = (kind == Kind::Amdgpu).then(|| format!("hipv4-amdgcn-amd-amdhsa--{target}"));
+        selection.admits(&ImageInfo {
+            id: id.and_then(|id| id.parse().ok()),
+            kind,
+            ..ImageInfo::labelled(target, 0)
+        })
+    }
 }
 
 /// One argument of a kernel.
@@ -95,7 +109,11 @@ pub struct Argument {
 }
 
 impl Argument {
-    pub fn all_of(kernel: &Kernel<'_>) -> Result<Arc<[Argument]>, Cause> {
+    /// `None` if the file does not record them.
+    pub fn all_of(kernel: &Kernel<'_>) -> Result<Option<Arc<[Argument]>>, Cause> {
+        if matches!(kernel.detail, Detail::Amdgpu(detail) if detail.lacks_metadata) {
+            return Ok(None);
+        }
         let own = |arg: gpu_code_object::Arg<'_>| Argument {
             offset: arg.offset,
             size: arg.size,
@@ -103,7 +121,7 @@ impl Argument {
             type_name: arg.type_name.map(Into::into),
             name: arg.name.map(Into::into),
         };
-        Ok(kernel.args()?.into_iter().map(own).collect())
+        Ok(Some(kernel.args()?.into_iter().map(own).collect()))
     }
 }
 

@@ -1,69 +1,15 @@
+//! Matches the kernels of two sides.
+
 use std::cmp::{Ordering, Reverse};
+use std::collections::HashMap;
 
 use obundle_core::internal::figures::Field;
+use obundle_core::internal::names::Name;
+use regex::bytes::Regex;
 
+use super::change::{Change, Class};
+use super::renames::{self, Variants};
 use super::snapshot::{Instance, Snapshot, TargetName};
-
-pub struct Change<'a> {
-    pub old: &'a Instance,
-    pub new: &'a Instance,
-}
-
-/// From the most to the least serious.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Class {
-    Regression,
-    Resources,
-    CodeAlone,
-}
-
-impl Change<'_> {
-    pub fn fields(&self) -> impl Iterator<Item = (Field, Option<u32>, Option<u32>)> {
-        let pairs = Field::all().map(|field| {
-            (
-                field,
-                self.old.figures.get(field),
-                self.new.figures.get(field),
-            )
-        });
-        pairs.filter(|(_, old, new)| old != new)
-    }
-
-    pub fn code_changed(&self) -> bool {
-        self.old.code_hash != self.new.code_hash
-    }
-
-    pub fn class(&self) -> Class {
-        let is_worse =
-            |(field, old, new): (Field, Option<u32>, Option<u32>)| match (field, old.zip(new)) {
-                (Field::Occupancy, Some((old, new))) => new < old,
-                (_, Some((old, new))) => {
-                    new > old && (field == Field::Scratch || Field::SPILLS.contains(&field))
-                }
-                (_, None) => false,
-            };
-        let (old, new) = (&self.old.figures, &self.new.figures);
-        // An old toolkit gives no count, but without a stack there was nowhere to spill to.
-        let began_to_spill = old.spills == Some(false) && new.spills == Some(true);
-        if self.fields().any(is_worse)
-            || began_to_spill
-            || new.scratch_is_lower_bound && !old.scratch_is_lower_bound
-        {
-            Class::Regression
-        } else if self.fields().any(|(field, ..)| field != Field::CodeSize)
-            || old.scratch_is_lower_bound != new.scratch_is_lower_bound
-        {
-            Class::Resources
-        } else {
-            Class::CodeAlone
-        }
-    }
-
-    fn growth(&self, field: Field) -> i64 {
-        let value = |instance: &Instance| i64::from(instance.figures.get(field).unwrap_or(0));
-        value(self.new) - value(self.old)
-    }
-}
 
 #[derive(Default)]
 pub struct Difference<'a> {
@@ -76,7 +22,13 @@ pub struct Difference<'a> {
 }
 
 impl<'a> Difference<'a> {
-    pub fn between(old: &'a mut Snapshot, new: &'a mut Snapshot) -> Difference<'a> {
+    /// Of the kernels that match one of `judged` on either side, or of all if there is no pattern.
+    pub fn between(
+        old: &'a mut Snapshot,
+        new: &'a mut Snapshot,
+        judged: &[Regex],
+        allowed: &[Regex],
+    ) -> Difference<'a> {
         // A kernel that was compiled into many units counts once for each distinct result.
         for kernels in [&mut old.kernels, &mut new.kernels] {
             kernels.sort_by(|a, b| {
@@ -94,6 +46,7 @@ impl<'a> Difference<'a> {
         let groups =
             |kernels: &'a [Instance]| kernels.chunk_by(|a, b| a.key() == b.key()).peekable();
         let (mut olds, mut news) = (groups(&old.kernels), groups(&new.kernels));
+        let (mut pairs, mut removed, mut added) = (Vec::new(), Vec::new(), Vec::new());
         loop {
             let order = match (olds.peek(), news.peek()) {
                 (None, None) => break,
@@ -105,12 +58,53 @@ impl<'a> Difference<'a> {
                 olds.next_if(|_| order.is_le()),
                 news.next_if(|_| order.is_ge()),
             ) {
-                (Some(old), Some(new)) => difference.pair(old, new),
+                (Some(old), Some(new)) => pairs.push((old, new)),
                 (old, new) => {
-                    difference.removed.extend(old.map(|variants| &variants[0]));
-                    difference.added.extend(new.map(|variants| &variants[0]));
+                    removed.extend(old);
+                    added.extend(new);
                 }
             }
+        }
+        let kept = Vec::from_iter(pairs.iter().map(|pair| pair.1));
+        pairs.extend(renames::take(&mut removed, &mut added, &kept));
+
+        let mut verdicts: HashMap<Name, bool> = HashMap::new();
+        let mut is_judged = |variants: Variants<'_>| {
+            let kernel = &variants[0];
+            judged.is_empty()
+                || *verdicts
+                    .entry(kernel.name.clone())
+                    .or_insert_with(|| matches_any(kernel, judged))
+        };
+        for (old, new) in pairs {
+            if is_judged(old) || is_judged(new) {
+                difference.pair(old, new);
+            }
+        }
+        for (listed, all) in [
+            (&mut difference.removed, removed),
+            (&mut difference.added, added),
+        ] {
+            listed.extend(
+                all.into_iter()
+                    .filter(|it| is_judged(it))
+                    .map(|variants| &variants[0]),
+            );
+        }
+        if !judged.is_empty() {
+            let has = |kernels: &[&Instance], target: &TargetName| {
+                kernels.iter().any(|kernel| kernel.origin.target == *target)
+            };
+            difference
+                .targets_removed
+                .retain(|target| has(&difference.removed, target));
+            difference
+                .targets_added
+                .retain(|target| has(&difference.added, target));
+        }
+        for change in &mut difference.changed {
+            change.is_allowed =
+                matches_any(change.old, allowed) || matches_any(change.new, allowed);
         }
         let by_name = |instance: &'a Instance| (&instance.origin.target, instance.name.as_str());
         difference.added.sort_by_key(|instance| by_name(instance));
@@ -127,32 +121,31 @@ impl<'a> Difference<'a> {
     }
 
     /// Pairs the variants of one kernel that the other side does not have. Each side has at least one.
-    fn pair(&mut self, old: &'a [Instance], new: &'a [Instance]) {
-        let only_in = |own: &'a [Instance], other: &[Instance]| -> Vec<&'a Instance> {
-            own.iter()
-                .filter(|variant| {
-                    other
-                        .binary_search_by_key(&variant.contents(), Instance::contents)
-                        .is_err()
-                })
-                .collect()
+    fn pair(&mut self, old: Variants<'a>, new: Variants<'a>) {
+        let has_baseline = old[0].code_hash.is_none() || new[0].code_hash.is_none();
+        let is_renamed = old[0].key() != new[0].key();
+        let is_in = |variant: &Instance, others: Variants<'_>, is_old: bool| match has_baseline {
+            false => {
+                !is_renamed
+                    && (others.binary_search_by_key(&variant.contents(), Instance::contents))
+                        .is_ok()
+            }
+            true => others.iter().any(|other| match is_old {
+                true => Change::new(variant, other).is_empty(),
+                false => Change::new(other, variant).is_empty(),
+            }),
         };
-        let (gone, fresh) = (only_in(old, new), only_in(new, old));
+        let gone = Vec::from_iter(old.iter().filter(|variant| !is_in(variant, new, true)));
+        let fresh = Vec::from_iter(new.iter().filter(|variant| !is_in(variant, old, false)));
         self.unchanged += new.len() - fresh.len();
         self.changed
             .extend((0..gone.len().max(fresh.len())).map(|index| {
-                Change {
-                    old: gone
-                        .get(index)
-                        .or(gone.last())
-                        .copied()
-                        .unwrap_or(&old[old.len() - 1]),
-                    new: fresh
-                        .get(index)
-                        .or(fresh.last())
-                        .copied()
-                        .unwrap_or(&new[0]),
-                }
+                let pick =
+                    |variants: &[&'a Instance]| variants.get(index).or(variants.last()).copied();
+                Change::new(
+                    pick(&gone).unwrap_or(&old[old.len() - 1]),
+                    pick(&fresh).unwrap_or(&new[0]),
+                )
             }));
     }
 
@@ -174,4 +167,8 @@ impl<'a> Difference<'a> {
                 .first()
                 .is_some_and(|change| change.class() == Class::Regression)
     }
+}
+
+fn matches_any(kernel: &Instance, patterns: &[Regex]) -> bool {
+    patterns.iter().any(|regex| kernel.name.matches(regex))
 }

@@ -1,33 +1,42 @@
+mod baseline;
+mod change;
+mod code;
 mod compare;
+mod input;
+mod renames;
 mod report;
 mod snapshot;
 
 use std::path::PathBuf;
 
-use anyhow::Result;
-use obundle_core::Checks;
-use obundle_core::internal::names::Names;
+use anyhow::{Result, ensure};
+use obundle_core::internal::names::{Names, parse_pattern};
 use obundle_core::internal::wording::counted;
+use obundle_core::{Cause, Checks, Location};
+use regex::bytes::Regex;
 
 use crate::figure_options::LaunchOptions;
 use crate::message;
 use crate::outcome::Outcome;
-use crate::reading::{self, Reading};
+use crate::reading;
 use crate::status::Status;
 use compare::Difference;
-use snapshot::Snapshot;
+use input::Input;
+use snapshot::{Snapshot, Survey};
 
 /// Show the targets and kernels that were added, removed or changed
 #[derive(clap::Args)]
 #[command(after_help = "\
-Kernels are matched by target and name. The order of entries, compression, and hashes of source \
+Kernels are matched by target and name, and followed across a change of signature. The order of entries, compression, and hashes of source \
 paths in names are not changes.
 
 Examples:
   obundle diff old/libkernels.so new/libkernels.so
-  obundle diff --fail-on-regression -t gfx90a release.whl candidate.whl")]
+  obundle diff --fail-on-regression -t gfx90a release.whl candidate.whl
+  obundle diff --fail-on-regression --allow '^gemm' baseline.json libkernels.so
+  obundle diff --code --name softmax old.so new.so")]
 pub struct Args {
-    /// A file or a directory
+    /// A file, a directory, or a baseline that `kernels --json` wrote
     old: PathBuf,
     /// The file or directory to compare with it
     new: PathBuf,
@@ -37,6 +46,15 @@ pub struct Args {
     /// Exit with status 1 on a lost target, more spills or scratch, or lower occupancy
     #[arg(long)]
     fail_on_regression: bool,
+    /// Judge only the kernels whose old or new name matches; repeatable
+    #[arg(long, value_name = "REGEX", value_parser = parse_pattern)]
+    name: Vec<Regex>,
+    /// Accept regressions in the kernels whose old or new name matches; repeatable
+    #[arg(long, value_name = "REGEX", value_parser = parse_pattern)]
+    allow: Vec<Regex>,
+    /// Show how each kernel's instructions changed; needs the tools that `disasm` does
+    #[arg(long)]
+    code: bool,
     /// Show every kernel
     #[arg(short, long)]
     long: bool,
@@ -52,18 +70,17 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<Status> {
     let names = Names::default();
     let options = args.reading.to_core(Checks::Streams)?;
-    // `--target` need match on only one side.
-    let take = |path: &PathBuf, reports_misses| {
-        let mut reading = Reading::new(std::slice::from_ref(path), &options);
-        reading.reports_misses = reports_misses;
-        Snapshot::take(&reading, args, &names)
-    };
-    let (mut old, mut outcome) = take(&args.old, false)?;
-    let (mut new, new_outcome) = take(&args.new, true)?;
+    let inputs = [
+        Input::open(&args.old, &options)?,
+        Input::open(&args.new, &options)?,
+    ];
+    let [(mut old, mut outcome), (mut new, new_outcome)] = read_sides(&inputs, args, &names)?;
     let is_unread =
         |side: &Snapshot, outcome: &Outcome| side.targets.is_empty() && !outcome.errors.is_empty();
     let lacks_a_side = is_unread(&old, &outcome) || is_unread(&new, &new_outcome);
     outcome.merge(new_outcome);
+    // `--target` need match on only one side.
+    outcome.report_misses(&options.selection);
     if lacks_a_side {
         if args.json {
             report::print_json(&Difference::default(), &outcome)?;
@@ -79,12 +96,68 @@ pub fn run(args: &Args) -> Result<Status> {
     if !outcome.errors.is_empty() {
         message::warning("what could not be read counts as absent in this comparison");
     }
-    let difference = Difference::between(&mut old, &mut new);
+    let disputed =
+        (old.kernels.iter().chain(&new.kernels)).filter(|kernel| kernel.has_disputed_occupancy);
+    if let count @ 1.. = disputed.count() {
+        message::warning(format_args!(
+            "the occupancy of {} is not compared, since the baseline's ignores kernel descriptors; write the baseline again",
+            counted(count, "kernel")
+        ));
+    }
+    let mut difference = Difference::between(&mut old, &mut new, &args.name, &args.allow);
+    let matches_nothing =
+        !args.name.is_empty() && difference.is_empty() && difference.unchanged == 0;
+    if matches_nothing {
+        message::error("no kernel on either side matches --name");
+    }
+    if args.code && outcome.errors.is_empty() {
+        code::add_diffs(&mut difference.changed, inputs.each_ref(), &names)?;
+    } else if args.code {
+        message::warning("instructions are compared only when both sides can be read in full");
+    }
     match args.json {
         true => report::print_json(&difference, &outcome)?,
         false => report::print_text(&difference, args.long, &outcome)?,
     }
-    let fails = args.exit_code && !difference.is_empty()
+    let fails = matches_nothing
+        || args.exit_code && !difference.is_empty()
         || args.fail_on_regression && difference.has_regression();
     Ok(outcome.status().with_finding(fails))
+}
+
+/// Baselines come first, because they decide what is read of a binary.
+fn read_sides(
+    inputs: &[Input<'_>; 2],
+    args: &Args,
+    names: &Names,
+) -> Result<[(Snapshot, Outcome); 2]> {
+    ensure!(
+        !(args.code && inputs.iter().any(Input::is_json)),
+        "--code needs two binaries: a baseline has no instructions"
+    );
+    let [old, new] =
+        (inputs.each_ref()).map(|input| input.is_json().then(|| baseline::read(input, names)));
+    let survey = |input, other: Option<&(Snapshot, Outcome)>| {
+        let (launch, baseline) = (args.launch.launch(), other.map(|side| &side.0));
+        Survey {
+            names,
+            launch,
+            baseline,
+        }
+        .take(input)
+    };
+    let is_baseline = old.is_some();
+    let mut old = old.map_or_else(|| survey(&inputs[0], new.as_ref()), Ok)?;
+    let new = new.map_or_else(|| survey(&inputs[1], is_baseline.then_some(&old)), Ok)?;
+    // Everything would count as gained, and a gate would pass.
+    if !is_baseline && !old.0.has_binary && old.1.errors.is_empty() {
+        let problem = match args.old.is_dir() {
+            true => "there is no binary in this directory",
+            false => "neither a binary nor a baseline from `kernels --json`",
+        };
+        old.1 = Outcome::default();
+        old.1
+            .add_error(&Cause::Unsupported(problem.into()).at(&Location::of_path(&args.old)));
+    }
+    Ok([old, new])
 }

@@ -1,13 +1,15 @@
 use std::io::{self, Write};
 
 use clap::builder::styling::Style;
-use obundle_core::Location;
+use gpu_code_object::Limiter;
 use obundle_core::internal::figures::Field;
 use obundle_core::internal::wording::{and_more, counted, grouped};
+use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
-use super::compare::{Change, Class, Difference};
-use super::snapshot::{Instance, TargetName};
+use super::change::{Change, Class};
+use super::compare::Difference;
+use super::snapshot::{Instance, Place, TargetName};
 use crate::outcome::Outcome;
 use crate::printable::Printable;
 use crate::report::Align::Left;
@@ -21,8 +23,8 @@ const MAX_OTHERS: usize = 2;
 struct KernelRow<'a> {
     target: &'a str,
     name: &'a str,
-    old: Option<&'a Location>,
-    new: Option<&'a Location>,
+    old: Option<&'a Place>,
+    new: Option<&'a Place>,
 }
 
 impl<'a> KernelRow<'a> {
@@ -30,8 +32,8 @@ impl<'a> KernelRow<'a> {
         KernelRow {
             target: named.origin.target.as_str(),
             name: named.name.as_str(),
-            old: old.map(|instance| &instance.origin.location),
-            new: new.map(|instance| &instance.origin.location),
+            old: old.map(|instance| &instance.origin.place),
+            new: new.map(|instance| &instance.origin.place),
         }
     }
 }
@@ -40,21 +42,29 @@ impl<'a> KernelRow<'a> {
 struct ChangeRow<'a> {
     #[serde(flatten)]
     kernel: KernelRow<'a>,
-    code_changed: bool,
-    #[serde(serialize_with = "by_key")]
-    fields: Vec<(Field, Option<u32>, Option<u32>)>,
+    old_name: Option<&'a str>,
+    code_changed: Option<bool>,
+    #[serde(serialize_with = "changed_fields")]
+    fields: Option<&'a Change<'a>>,
+    limiter: Option<&'static str>,
     regression: bool,
+    allowed: bool,
+    code_diff: Option<&'a str>,
 }
 
-fn by_key<S: Serializer>(
-    fields: &[(Field, Option<u32>, Option<u32>)],
+/// `{"registers": [old, new]}`.
+fn changed_fields<S: Serializer>(
+    change: &Option<&Change<'_>>,
     serializer: S,
 ) -> Result<S::Ok, S::Error> {
-    serializer.collect_map(
-        fields
-            .iter()
-            .map(|(field, old, new)| (field.key(), [old, new])),
-    )
+    let mut map = serializer.serialize_map(None)?;
+    for (field, old, new) in change.iter().flat_map(|change| change.fields()) {
+        map.serialize_entry(field.key(), &[old, new])?;
+    }
+    if let Some(limiters) = change.and_then(Change::limiters) {
+        map.serialize_entry("limiter", &limiters.map(|it| it.map(Limiter::key)))?;
+    }
+    map.end()
 }
 
 pub fn print_json(difference: &Difference<'_>, outcome: &Outcome) -> io::Result<()> {
@@ -85,8 +95,12 @@ pub fn print_json(difference: &Difference<'_>, outcome: &Outcome) -> io::Result<
     let changed = difference.changed.iter().map(|change| ChangeRow {
         kernel: KernelRow::new(change.new, Some(change.old), Some(change.new)),
         code_changed: change.code_changed(),
-        fields: change.fields().collect(),
-        regression: change.class() == Class::Regression,
+        old_name: change.is_renamed().then(|| change.old.name.as_str()),
+        fields: Some(change),
+        limiter: change.new.figures.limiter.map(Limiter::key),
+        regression: change.is_regression(),
+        allowed: change.class() == Class::AllowedRegression,
+        code_diff: change.code_diff.as_deref(),
     });
     sheet.array("changed", changed)?;
     sheet.field("unchanged", &difference.unchanged)?;
@@ -112,6 +126,10 @@ pub fn print_text(difference: &Difference<'_>, long: bool, outcome: &Outcome) ->
     let sections = [
         ("Regressions", changes(difference, Class::Regression)),
         (
+            "Allowed regressions",
+            changes(difference, Class::AllowedRegression),
+        ),
+        (
             "Removed",
             apart_from(&difference.removed, &difference.targets_removed),
         ),
@@ -123,6 +141,7 @@ pub fn print_text(difference: &Difference<'_>, long: bool, outcome: &Outcome) ->
             "Changed in resources",
             changes(difference, Class::Resources),
         ),
+        ("Renamed", changes(difference, Class::Renamed)),
         (
             "Changed in code alone",
             changes(difference, Class::CodeAlone),
@@ -136,6 +155,22 @@ pub fn print_text(difference: &Difference<'_>, long: bool, outcome: &Outcome) ->
         };
         let limit = if long { usize::MAX } else { usual };
         print_section(&mut out, title, style, rows, limit)?;
+    }
+    let moved = changes(difference, Class::AddressesAlone);
+    let title = "Changed in addresses or encodings alone";
+    print_section(
+        &mut out,
+        title,
+        HEADING,
+        &moved,
+        if long { usize::MAX } else { 0 },
+    )?;
+    for diff in difference
+        .changed
+        .iter()
+        .filter_map(|change| change.code_diff.as_deref())
+    {
+        print_code_diff(&mut out, diff)?;
     }
 
     if difference.is_empty() {
@@ -165,6 +200,23 @@ pub fn print_text(difference: &Difference<'_>, long: bool, outcome: &Outcome) ->
         )?;
     }
     out.finish(outcome)
+}
+
+fn print_code_diff(out: &mut Out, diff: &str) -> io::Result<()> {
+    for (index, line) in diff.lines().enumerate() {
+        let style = match (index, line.as_bytes()) {
+            (0 | 1, _) => HEADING,
+            (_, [b'-', ..]) => BAD,
+            (_, [b'+', ..]) => GOOD,
+            _ => Style::new(),
+        };
+        writeln!(out, "{}", out.screen.paint(style, line))?;
+    }
+    if diff.is_empty() {
+        Ok(())
+    } else {
+        writeln!(out)
+    }
 }
 
 type Row<'a> = (&'a Instance, Option<&'a Change<'a>>);
@@ -213,6 +265,10 @@ fn print_section(
                 out.screen
             )
         )?;
+        if let Some(change) = change.filter(|change| change.is_renamed()) {
+            let was = format!("  was {}", change.old.name.shown());
+            write!(out, "{}", table.line(&["", "", &was], out.screen))?;
+        }
         if let Some(summary) = change.map(summary).filter(|summary| !summary.is_empty()) {
             write!(
                 out,
@@ -221,7 +277,7 @@ fn print_section(
             )?;
         }
     }
-    if shown.len() < rows.len() {
+    if (1..rows.len()).contains(&shown.len()) {
         writeln!(out, "  {}", and_more(rows.len() - shown.len()))?;
     }
     writeln!(out)
@@ -240,12 +296,18 @@ fn summary(change: &Change<'_>) -> String {
         Field::CodeSize => 2,
         _ => 1,
     });
-    let stack = match (
-        change.old.figures.scratch_is_lower_bound,
-        change.new.figures.scratch_is_lower_bound,
-    ) {
-        (false, true) => Some("stack now unbounded".to_owned()),
-        (true, false) => Some("stack now bounded".to_owned()),
+    let stack = change
+        .is_now_unbounded()
+        .map(|is_unbounded| match is_unbounded {
+            true => "stack now unbounded".to_owned(),
+            false => "stack now bounded".to_owned(),
+        });
+    let key = |limiter: Option<Limiter>| limiter.map_or("none", Limiter::key);
+    let limiter = match (change.limiters(), change.new.figures.limiter) {
+        (Some([old, new]), _) => Some(format!("limiter {} -> {}", key(old), key(new))),
+        (None, Some(limiter)) if change.growth(Field::Occupancy) != 0 => {
+            Some(format!("limiter {}", limiter.key()))
+        }
         _ => None,
     };
     let parts = fields
@@ -254,6 +316,7 @@ fn summary(change: &Change<'_>) -> String {
     stack
         .into_iter()
         .chain(parts)
+        .chain(limiter)
         .collect::<Vec<_>>()
         .join(", ")
 }

@@ -4,28 +4,32 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::Result;
-use gpu_code_object::{CodeObject, Kernel, Target, stable_name};
+use gpu_code_object::{CodeObject, Kernel, Launch, Target, stable_name};
 use obundle_core::internal::figures::Figures;
 use obundle_core::internal::names::{Name, Names};
-use obundle_core::{Container, ImageInfo, Kind, Location, Reader};
+use obundle_core::{Container, Event, ImageInfo, Kind, Location, Reader};
+use serde::Serialize;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::Args;
+use super::input::Input;
 use crate::outcome::Outcome;
-use crate::reading::Reading;
 
 /// PTX counts as a target of its own, under nvcc's name for it. It sorts as GPUs do.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct TargetName(Option<Target>, String);
 
 impl TargetName {
-    fn of(image: &ImageInfo) -> TargetName {
-        match (&image.label, image.kind) {
+    pub fn new(label: Option<Target>, name: &str, kind: Kind) -> TargetName {
+        match (label, kind) {
             (Some(label), Kind::Ptx) => {
                 TargetName(Some(label.to_virtual()), label.to_virtual().to_string())
             }
-            (label, _) => TargetName(label.clone(), image.target_name().to_owned()),
+            (label, _) => TargetName(label, name.to_owned()),
         }
+    }
+
+    fn of(image: &ImageInfo) -> TargetName {
+        TargetName::new(image.label.clone(), image.target_name(), image.kind)
     }
 
     pub fn as_str(&self) -> &str {
@@ -33,11 +37,44 @@ impl TargetName {
     }
 }
 
+/// As much of a location as a baseline has.
+#[derive(PartialEq, Serialize)]
+pub struct SavedLocation {
+    pub path: Option<String>,
+    pub members: Option<Vec<String>>,
+    pub section: Option<String>,
+    pub container: Option<usize>,
+    pub image: Option<usize>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum Place {
+    Found(Location),
+    Saved(SavedLocation),
+}
+
+impl Place {
+    pub fn is_saved_as(&self, other: &Place) -> bool {
+        matches!((self, other), (Place::Saved(a), Place::Saved(b)) if a == b)
+    }
+}
+
 pub struct Origin {
-    pub location: Location,
+    pub place: Place,
     pub target: TargetName,
     /// The same target, in a form that is quick to compare.
     target_key: Name,
+}
+
+impl Origin {
+    pub fn new(place: Place, target: TargetName, names: &Names) -> Arc<Origin> {
+        Arc::new(Origin {
+            place,
+            target_key: names.intern(target.as_str()),
+            target,
+        })
+    }
 }
 
 /// One copy of a kernel.
@@ -46,16 +83,39 @@ pub struct Instance {
     pub name: Name,
     stable_name: Name,
     pub figures: Figures,
-    pub code_hash: u64,
+    /// `None` in a baseline.
+    pub code_hash: Option<u64>,
+    pub knows_limiter: bool,
+    pub knows_stack_bound: bool,
+    /// Whether the baseline on the other side was written by rules that give this kernel another occupancy.
+    pub has_disputed_occupancy: bool,
 }
 
 impl Instance {
+    pub fn new(origin: Arc<Origin>, name: &str, figures: Figures, names: &Names) -> Instance {
+        let (interned, stable) = (names.intern(name), stable_name(name));
+        Instance {
+            origin,
+            stable_name: if stable == name {
+                interned.clone()
+            } else {
+                names.intern(&stable)
+            },
+            name: interned,
+            figures,
+            code_hash: None,
+            knows_limiter: true,
+            knows_stack_bound: true,
+            has_disputed_occupancy: false,
+        }
+    }
+
     /// Equal for the instances, on either side, that are one kernel for one target.
     pub fn key(&self) -> (usize, usize) {
         (self.origin.target_key.address(), self.stable_name.address())
     }
 
-    pub fn contents(&self) -> (&Figures, u64) {
+    pub fn contents(&self) -> (&Figures, Option<u64>) {
         (&self.figures, self.code_hash)
     }
 }
@@ -66,62 +126,86 @@ pub struct Snapshot {
     pub kernels: Vec<Instance>,
     /// Images whose kernels cannot be read, in containers that have no others.
     pub opaque: usize,
+    /// For a baseline: whether it was written with `--ptx`.
+    pub has_ptx: bool,
+    /// For a baseline: whether its occupancies go by metadata alone.
+    pub predates_descriptors: bool,
+    /// For files: whether any is of a kind that can hold device code.
+    pub has_binary: bool,
 }
 
-impl Snapshot {
-    pub fn take(reading: &Reading, args: &Args, names: &Names) -> Result<(Snapshot, Outcome)> {
+/// Takes snapshots of binaries.
+#[derive(Clone, Copy)]
+pub struct Survey<'a> {
+    pub names: &'a Names,
+    pub launch: Launch,
+    /// The other side, if it is a baseline. Only what that could have listed is compared.
+    pub baseline: Option<&'a Snapshot>,
+}
+
+impl Survey<'_> {
+    pub fn take(self, input: &Input<'_>) -> Result<(Snapshot, Outcome)> {
         let inspect =
             |container: &Container, reader: &mut Reader, emit: &mut dyn FnMut(Snapshot)| {
-                emit(Snapshot::of(container, reader, args, names));
+                emit(self.of(container, reader));
             };
         let mut all = Snapshot::default();
-        let outcome = reading.items(inspect, |part| {
-            all.targets.extend(part.targets);
-            all.kernels.extend(part.kernels);
-            all.opaque += part.opaque;
+        let outcome = input.walk(inspect, |event| {
+            match event {
+                Event::Item(part) => {
+                    all.targets.extend(part.targets);
+                    all.kernels.extend(part.kernels);
+                    all.opaque += part.opaque;
+                    all.has_binary = true;
+                }
+                Event::FileEnd(end) if !all.has_binary => {
+                    all.has_binary = input.is_binary(end.location.path())
+                }
+                _ => {}
+            }
             Ok(())
         })?;
         Ok((all, outcome))
     }
 
-    fn of(container: &Container, reader: &mut Reader, args: &Args, names: &Names) -> Snapshot {
-        let devices = || {
-            container
-                .infos()
-                .iter()
-                .filter(|image| image.is_selected && image.is_device_code())
-        };
+    fn of(self, container: &Container, reader: &mut Reader) -> Snapshot {
+        let devices = || container.selected().filter(|image| image.is_device_code());
         let mut snapshot = Snapshot {
             targets: devices().map(TargetName::of).collect(),
             ..Snapshot::default()
         };
         // PTX beside machine code would only say everything twice.
-        let has_machine_code = container.has_machine_code();
-        let is_compared =
-            |kind: Kind| kind.is_machine_code() || kind == Kind::Ptx && !has_machine_code;
+        let mut compares_ptx = !container.has_machine_code();
+        if let Some(baseline) = self.baseline {
+            // A baseline names a target only where that has kernels.
+            snapshot
+                .targets
+                .retain(|target| baseline.targets.contains(target));
+            compares_ptx = baseline.has_ptx;
+        }
+        let checks_descriptors = self.baseline.is_some_and(|it| it.predates_descriptors);
+        let is_compared = |kind: Kind| kind.is_machine_code() || kind == Kind::Ptx && compares_ptx;
         let mut compared = 0;
         let is_wanted = |image: &ImageInfo| image.is_selected && is_compared(image.kind);
         reader.read(container, is_wanted, |image, payload| {
             compared += 1;
-            let target = TargetName::of(image);
-            let origin = Arc::new(Origin {
-                location: container.location_of(image),
-                target_key: names.intern(target.as_str()),
-                target,
-            });
-            for kernel in container.kernels(&CodeObject::parse(payload)?)? {
-                let (name, stable) = (names.intern(kernel.name), stable_name(kernel.name));
-                snapshot.kernels.push(Instance {
-                    origin: origin.clone(),
-                    stable_name: if stable == kernel.name {
-                        name.clone()
-                    } else {
-                        names.intern(&stable)
-                    },
-                    name,
-                    figures: Figures::of(&kernel, args.launch.launch()),
-                    code_hash: code_hash(&kernel, image.kind, &stable),
-                });
+            let place = Place::Found(container.location_of(image));
+            let origin = Origin::new(place, TargetName::of(image), self.names);
+            let kernels = container.kernels(&CodeObject::parse(payload)?)?;
+            snapshot
+                .targets
+                .extend(kernels.first().map(|_| origin.target.clone()));
+            for kernel in kernels {
+                let figures = Figures::of(&kernel, self.launch);
+                let mut instance = Instance::new(origin.clone(), kernel.name, figures, self.names);
+                instance.code_hash = Some(code_hash(
+                    &kernel,
+                    image.kind,
+                    instance.stable_name.as_str(),
+                ));
+                instance.has_disputed_occupancy =
+                    checks_descriptors && kernel.descriptor_changes_occupancy(self.launch);
+                snapshot.kernels.push(instance);
             }
             Ok(())
         });

@@ -1,3 +1,4 @@
+mod encode;
 mod query;
 mod row;
 mod table;
@@ -8,6 +9,7 @@ use obundle_core::internal::names::parse_pattern;
 use obundle_core::internal::rows::KernelRow;
 use regex::bytes::Regex;
 
+use self::encode::Encoder;
 use self::query::Query;
 use self::table::KernelTable;
 use crate::figure_options::{LaunchOptions, SortKey};
@@ -19,7 +21,7 @@ use crate::status::Status;
 #[derive(clap::Args)]
 #[command(after_help = "\
 REGS and SCRATCH (bytes) are per thread, SHARED (bytes) is per block, and OCC is waves per SIMD or \
-warps per SM. SPILLS are vector (v) and scalar (s) registers for AMD, and instructions for NVIDIA. \
+warps per SM, bounded by LIMITER. SPILLS are vector (v) and scalar (s) registers for AMD, and instructions for NVIDIA. \
 ? is not recorded, - does not apply, and + marks a lower bound.
 
 Examples:
@@ -75,16 +77,16 @@ pub fn run(args: &Args) -> Result<Status> {
             let mut sheet = Sheet::new(format)?.stopping_early();
             let blank = KernelRow {
                 demangled: args.demangle.then_some(""),
-                args: args.args.then_some(&[]),
+                args: args.args.then_some(None),
                 ..KernelRow::default()
             };
             sheet.begin("kernels", &blank)?;
             let outcome = match sort {
-                None => query.stream_encoded(format, &mut sheet)?,
+                None => query.stream_encoded(&Encoder::new(format, &blank), &mut sheet)?,
                 Some(key) => {
                     let (rows, outcome) = query.sorted(key, top)?;
                     rows.iter()
-                        .try_for_each(|row| sheet.row(&row.sheet_row(args.demangle)))?;
+                        .try_for_each(|row| sheet.row(&row.sheet_row(args)))?;
                     outcome
                 }
             };

@@ -14,12 +14,13 @@ use obundle_core::internal::wording::counted;
 use obundle_core::{Cause, Checks, Container, ImageInfo, Kind, Reader};
 
 use super::Args;
+use super::encode::Encoder;
 use super::row::{Origin, Row};
 use crate::figure_options::SortKey;
 use crate::message;
 use crate::outcome::Outcome;
 use crate::reading::Reading;
-use crate::report::{Format, Sheet};
+use crate::report::Sheet;
 use crate::status::Status;
 
 pub struct Query<'a> {
@@ -98,33 +99,33 @@ impl<'a> Query<'a> {
         }
     }
 
+    fn arguments(&self, kernel: &Kernel<'_>) -> Result<Option<Arc<[Argument]>>, Cause> {
+        match self.args.args {
+            true => Argument::all_of(kernel),
+            false => Ok(None),
+        }
+    }
+
     /// The fast path: rows are encoded where they are read, and no name is copied twice.
-    pub fn stream_encoded(&self, format: Format, sheet: &mut Sheet) -> Result<Outcome> {
-        let inspect = |container: &Container,
-                       reader: &mut Reader,
-                       emit: &mut dyn FnMut(Vec<u8>)| {
-            self.visit(container, reader, |origin, kernels| {
-                let mut encoded =
-                    Vec::with_capacity(kernels.iter().map(|kernel| kernel.name.len() + 512).sum());
-                for kernel in kernels {
-                    let interned = self.args.demangle.then(|| self.names.intern(kernel.name));
-                    let figures = Figures::of(kernel, self.args.launch.launch());
-                    let arguments = self
-                        .args
-                        .args
-                        .then(|| Argument::all_of(kernel))
-                        .transpose()?;
-                    let row = KernelRow {
-                        demangled: interned.as_ref().map(|name| name.demangled()),
-                        args: arguments.as_deref(),
-                        ..origin.sheet_row(kernel.name, figures)
-                    };
-                    format.encode(&row, &mut encoded);
-                }
-                emit(encoded);
-                Ok(())
-            });
-        };
+    pub fn stream_encoded(&self, encoder: &Encoder, sheet: &mut Sheet) -> Result<Outcome> {
+        let inspect =
+            |container: &Container, reader: &mut Reader, emit: &mut dyn FnMut(Vec<u8>)| {
+                self.visit(container, reader, |origin, kernels| {
+                    let mut image = encoder.begin_image(&origin, kernels);
+                    for kernel in kernels {
+                        let interned = self.args.demangle.then(|| self.names.intern(kernel.name));
+                        let figures = Figures::of(kernel, self.args.launch.launch());
+                        let arguments = self.arguments(kernel)?;
+                        image.add(&KernelRow {
+                            demangled: interned.as_ref().map(|name| name.demangled()),
+                            args: Some(arguments.as_deref()),
+                            ..origin.sheet_row(kernel.name, figures)
+                        });
+                    }
+                    emit(image.finish());
+                    Ok(())
+                });
+            };
         self.reading
             .items(inspect, |encoded| Ok(sheet.write_encoded(&encoded)?))
     }
@@ -137,23 +138,21 @@ impl<'a> Query<'a> {
             |container: &Container, reader: &mut Reader, emit: &mut dyn FnMut(Vec<Row>)| {
                 self.visit(container, reader, |origin, kernels| {
                     let origin = Arc::new(origin);
+                    let is_alone = kernels.len() == 1 || self.args.top == Some(1);
                     let row = |kernel: &Kernel<'_>| {
                         let name = self.names.intern(kernel.name);
                         if shows_all_demangled {
                             // Done now, on a worker, and remembered.
                             name.demangled();
                         }
-                        let figures = Figures::of(kernel, self.args.launch.launch());
-                        let arguments = self
-                            .args
-                            .args
-                            .then(|| Argument::all_of(kernel))
-                            .transpose()?;
+                        let launch = self.args.launch.launch();
+                        let next_step = is_alone.then(|| kernel.next_step(launch)).flatten();
                         Ok(Row {
                             origin: origin.clone(),
                             name,
-                            figures,
-                            arguments,
+                            figures: Figures::of(kernel, launch),
+                            arguments: self.arguments(kernel)?,
+                            next_step: next_step.map(Box::new),
                         })
                     };
                     kernels

@@ -3,11 +3,13 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use gpu_code_object::Target;
+use gpu_code_object::{NextStep, Target};
 use obundle_core::internal::figures::Figures;
 use obundle_core::internal::names::Name;
 use obundle_core::internal::rows::{Argument, KernelRow};
 use obundle_core::{Kind, Location};
+
+use super::Args;
 
 /// The image that a kernel is in.
 pub struct Origin {
@@ -35,14 +37,17 @@ pub struct Row {
     pub origin: Arc<Origin>,
     pub name: Name,
     pub figures: Figures,
+    /// `None` if they were not asked for, or are not recorded.
     pub arguments: Option<Arc<[Argument]>>,
+    /// Worked out only where the table may turn out to be about one kernel.
+    pub next_step: Option<Box<NextStep>>,
 }
 
 impl Row {
-    pub fn sheet_row(&self, demangle: bool) -> KernelRow<'_> {
+    pub fn sheet_row(&self, args: &Args) -> KernelRow<'_> {
         KernelRow {
-            demangled: demangle.then(|| self.name.demangled()),
-            args: self.arguments.as_deref(),
+            demangled: args.demangle.then(|| self.name.demangled()),
+            args: args.args.then_some(self.arguments.as_deref()),
             ..self.origin.sheet_row(self.name.as_str(), self.figures)
         }
     }

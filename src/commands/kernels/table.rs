@@ -3,7 +3,9 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
+use gpu_code_object::Limiter;
 use obundle_core::internal::figures::Field;
+use obundle_core::internal::names::Name;
 use obundle_core::{Kind, Location};
 
 use super::Args;
@@ -17,29 +19,33 @@ pub struct KernelTable {
     out: Out,
     table: Table,
     mangled: bool,
+    shows_arguments: bool,
     named: Vec<PathBuf>,
     /// A location in the file that was printed last.
     last: Option<Location>,
+    first_name: Option<Name>,
+    /// What would raise the occupancy on each target, for as long as all rows are of one kernel.
+    next_steps: Option<Vec<String>>,
 }
 
 impl KernelTable {
     pub fn new(args: &Args) -> KernelTable {
-        let figures = [
-            "REGS", "SGPRS", "SPILLS", "SCRATCH", "SHARED", "OCC", "  CODE",
-        ]
-        .map(|name| (name, Right));
-        let table = Table::new(
-            [("TARGET", Left)]
-                .into_iter()
-                .chain(figures)
-                .chain([("KERNEL", Left)]),
-        );
+        let figures =
+            ["REGS", "SGPRS", "SPILLS", "SCRATCH", "SHARED", "OCC"].map(|name| (name, Right));
+        let table = Table::new([("TARGET", Left)].into_iter().chain(figures).chain([
+            ("LIMITER   ", Left),
+            ("  CODE", Right),
+            ("KERNEL", Left),
+        ]));
         KernelTable {
             out: Out::new().stopping_early().wide(args.wide),
             table,
             mangled: args.mangled,
             named: args.inputs.paths.clone(),
             last: None,
+            shows_arguments: args.args,
+            first_name: None,
+            next_steps: Some(Vec::new()),
         }
     }
 
@@ -104,6 +110,13 @@ impl KernelTable {
             .table
             .line(&cells(row, format!("{prefix}{name}")), self.out.screen);
         self.out.write_all(line.as_bytes())?;
+        self.note_next_step(row);
+        if self.shows_arguments && row.arguments.is_none() {
+            writeln!(
+                self.out,
+                "    arguments unknown: the kernel has no metadata"
+            )?;
+        }
         for argument in row.arguments.as_deref().unwrap_or_default() {
             let words = [&argument.kind, &argument.type_name, &argument.name]
                 .into_iter()
@@ -119,13 +132,28 @@ impl KernelTable {
         Ok(())
     }
 
-    pub fn finish(self, outcome: &Outcome) -> io::Result<()> {
+    fn note_next_step(&mut self, row: &Row) {
+        if *self.first_name.get_or_insert_with(|| row.name.clone()) != row.name {
+            self.next_steps = None;
+        }
+        if let (Some(lines), Some(step)) = (&mut self.next_steps, &row.next_step) {
+            let line = format!("On {}, {step}.", row.origin.target_name);
+            if !lines.contains(&line) {
+                lines.push(line);
+            }
+        }
+    }
+
+    pub fn finish(mut self, outcome: &Outcome) -> io::Result<()> {
+        for line in self.next_steps.iter().flatten() {
+            writeln!(self.out, "{}", Printable(line))?;
+        }
         self.out.finish(outcome)
     }
 }
 
 /// `-` is "does not apply" and `?` is "the file does not say".
-fn cells(row: &Row, name: String) -> [String; 9] {
+fn cells(row: &Row, name: String) -> [String; 10] {
     let (figures, origin) = (&row.figures, &row.origin);
     let is_ptx = origin.kind == Kind::Ptx;
     let or = |value: Option<u32>, absent: &str| {
@@ -142,6 +170,7 @@ fn cells(row: &Row, name: String) -> [String; 9] {
         (Some(vector @ 1..), Some(scalar)) => format!("{vector}v{scalar}s"),
         _ => or(figures.spill_count(), unknown),
     };
+    let no_limiter = figures.get(Field::Occupancy).map_or(unknown, |_| "-");
     let is_open_ended = figures.scratch_is_lower_bound && figures.get(Field::Scratch).is_some();
     [
         format!("{}{}", origin.target_name, if is_ptx { " ptx" } else { "" }),
@@ -151,6 +180,7 @@ fn cells(row: &Row, name: String) -> [String; 9] {
         show(Field::Scratch) + if is_open_ended { "+" } else { "" },
         show(Field::Shared),
         show(Field::Occupancy),
+        figures.limiter.map_or(no_limiter, Limiter::key).to_owned(),
         show(Field::CodeSize),
         name,
     ]

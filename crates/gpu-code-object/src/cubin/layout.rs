@@ -23,6 +23,7 @@ const FIRST_KNOWN_ABI: u8 = 7;
 /// A function that has a `.text` section to itself.
 pub(super) struct Unit<'data> {
     pub name: &'data str,
+    pub symbol_index: usize,
     pub is_kernel: bool,
     /// The section's `sh_flags` and `sh_info`, which also hold figures.
     pub flags: u64,
@@ -101,6 +102,7 @@ impl<'data> Layout<'data> {
             self.symbol_owners[named] = Some(self.units.len());
             self.units.push(Unit {
                 name: elf.text("symbol name", elf.symbol_name(table, symbol, budget)?)?,
+                symbol_index: named,
                 is_kernel: symbol.st_other().0 & STO_KERNEL != 0,
                 flags: section.sh_flags(LE).0,
                 info: section.sh_info(LE),

@@ -194,6 +194,7 @@ struct Builder<'data> {
 impl<'data> Builder<'data> {
     fn new<C: Class>(elf: &Elf<'data, C>, unit: &Unit<'data>) -> Self {
         let mut detail = CubinDetail {
+            symbol_index: unit.symbol_index,
             sm: sm(elf),
             ..CubinDetail::default()
         };

@@ -71,7 +71,7 @@ impl Occupancy {
 }
 
 /// The resource that runs out first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Limiter {
     /// Vector registers.
@@ -87,6 +87,19 @@ pub enum Limiter {
 }
 
 impl Limiter {
+    /// The limiter that has this [key](Self::key).
+    pub fn from_key(key: &str) -> Option<Limiter> {
+        use Limiter::*;
+        let all = [
+            Registers,
+            ScalarRegisters,
+            SharedMemory,
+            Barriers,
+            BlockSize,
+        ];
+        all.into_iter().find(|limiter| limiter.key() == key)
+    }
+
     /// A name for machines to read: `registers`, `sgprs`, `shared`, `barriers` or `block_size`.
     pub fn key(self) -> &'static str {
         match self {

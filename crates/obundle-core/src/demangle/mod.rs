@@ -49,6 +49,13 @@ pub fn demangle(name: &str) -> Option<String> {
     demangle_with(name, DemangleOptions::new().hide_expression_literal_types())
 }
 
+/// A kernel's name without its parameters: `blas::gemm<float, 4>` for `blas::gemm<float, 4>(float*)`.
+pub fn without_signature(name: &str) -> String {
+    let name = gpu_code_object::stable_name(name);
+    demangle_with(&name, DemangleOptions::new().no_return_type().no_params())
+        .unwrap_or_else(|| name.into_owned())
+}
+
 /// The template that a kernel is an instance of: `blas::gemm` for `blas::gemm<float, 4>(float*)`.
 pub fn template(name: &str) -> String {
     let name = gpu_code_object::stable_name(name);

@@ -9,7 +9,7 @@ use crate::bytes::slice;
 use crate::codec::append_zlib;
 use crate::{Error, Limits, Method, Result};
 
-pub(crate) const MAGIC: &[u8] = b"\x10\xff\x10\xad";
+pub(crate) const MAGIC: &[u8] = crate::magic::OFFLOAD_BINARY;
 pub(super) const HEADER_LEN: u64 = 32;
 const SIZE: usize = 8;
 const ENTRIES_AT: usize = 16;

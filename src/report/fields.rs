@@ -1,0 +1,73 @@
+//! `--fields`, which every command that has `--json` takes, and every [`Sheet`](super::Sheet) obeys.
+
+use std::io;
+use std::sync::OnceLock;
+
+use clap::{Arg, ArgAction, ArgGroup, ArgMatches, Command};
+
+const OPTION: &str = "fields";
+
+static CHOSEN: OnceLock<Vec<String>> = OnceLock::new();
+
+/// Gives `command` the option, if it prints JSON.
+pub fn add_option(command: Command) -> Command {
+    let has = |id: &&str| command.get_arguments().any(|arg| arg.get_id() == id);
+    let formats = Vec::from_iter(["json", "csv"].into_iter().filter(has));
+    if formats.is_empty() {
+        return command;
+    }
+    let option = Arg::new(OPTION)
+        .long(OPTION)
+        .value_name("A,B")
+        .value_delimiter(',')
+        .action(ArgAction::Append)
+        .requires("format")
+        .help("Print only these keys, in this order");
+    command
+        .arg(option)
+        .group(ArgGroup::new("format").args(formats))
+}
+
+/// Remembers the keys that the command line asks for.
+pub fn choose(matches: &ArgMatches) {
+    let given = matches
+        .subcommand()
+        .and_then(|(_, command)| command.try_get_many::<String>(OPTION).ok()?);
+    let mut keys = Vec::new();
+    for key in given.into_iter().flatten().map(|key| key.trim().to_owned()) {
+        if !keys.contains(&key) {
+            keys.push(key);
+        }
+    }
+    if !keys.is_empty() {
+        CHOSEN.get_or_init(|| keys);
+    }
+}
+
+pub(super) fn chosen() -> Option<&'static [String]> {
+    CHOSEN.get().map(Vec::as_slice)
+}
+
+/// The chosen entries in the order asked for, or else all of them.
+pub(super) fn select<T: Copy>(entries: Vec<(&str, T)>) -> Vec<(&str, T)> {
+    let Some(keys) = chosen() else {
+        return entries;
+    };
+    let entry = |key: &String| entries.iter().find(|(known, _)| known == key).copied();
+    keys.iter().filter_map(entry).collect()
+}
+
+/// Fails if a key was chosen that is not among `known`.
+pub(super) fn check(known: &[String]) -> io::Result<()> {
+    match chosen()
+        .into_iter()
+        .flatten()
+        .find(|key| !known.contains(key))
+    {
+        Some(key) => Err(io::Error::other(format!(
+            "--fields: unknown key '{key}'; the keys are {}",
+            known.join(", ")
+        ))),
+        None => Ok(()),
+    }
+}

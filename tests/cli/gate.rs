@@ -1,0 +1,193 @@
+//! `diff` as a gate: baselines, `--name`, `--allow` and renamed kernels.
+
+use serde_json::{Value, json};
+
+use crate::util::{Dir, fixture_bytes};
+
+const GATE: &str = "diff --fail-on-regression";
+
+/// `grows` has more scratch in `new.hipfb`, which has also lost gfx906.
+fn releases() -> Dir {
+    Dir::with(&["amd/old.hipfb", "amd/new.hipfb"])
+}
+
+fn baseline(dir: &Dir, arguments: &str) -> String {
+    let listed = dir.run(&format!("kernels --json {arguments}"));
+    listed.succeeds().text().to_owned()
+}
+
+/// PTX whose kernels have these names.
+fn ptx(names: &[&str]) -> String {
+    let entries = names
+        .iter()
+        .map(|name| format!(".entry {name}() {{ ret; }}\n"));
+    format!(
+        ".version 8.0\n.target sm_80\n{}",
+        String::from_iter(entries)
+    )
+}
+
+#[test]
+fn a_baseline_gates_however_it_was_saved_or_cut_down() {
+    let dir = releases();
+    let whole = baseline(&dir, "old.hipfb");
+    let windows = format!("\u{feff}{}", whole.replace('\n', "\r\n"));
+    for contents in [
+        whole.clone().into_bytes(),
+        windows.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        windows.clone().into_bytes(),
+        baseline(&dir, "old.hipfb --fields name,target,scratch").into_bytes(),
+    ] {
+        dir.write("saved", &contents);
+        dir.run("diff --exit-code saved old.hipfb")
+            .succeeds_quietly();
+        dir.run("diff --exit-code old.hipfb saved")
+            .succeeds_quietly();
+        let gate = dir.command(&format!("{GATE} --json -t gfx908 - new.hipfb"));
+        let report = gate.stdin(contents).run().exits(1).json();
+        assert_eq!(report["targets_removed"], json!([]));
+        assert_eq!(report["changed"].as_array().unwrap().len(), 1);
+        assert_eq!(report["changed"][0]["fields"]["scratch"], json!([272, 528]));
+        assert_eq!(report["changed"][0]["code_changed"], Value::Null);
+        dir.run(&format!("{GATE} saved new.hipfb"))
+            .exits(1)
+            .prints("Targets lost: gfx906");
+    }
+}
+
+#[test]
+fn what_a_baseline_could_not_list_is_no_difference() {
+    let dir = Dir::with(&["nvidia/multi.so", "amd/spv.hipfb", "amd/dup.so"]);
+    for (file, flags) in [("multi.so", ""), ("multi.so", "--ptx"), (".", "")] {
+        dir.write("saved", baseline(&dir, &format!("{file} {flags}")));
+        dir.run(&format!("diff --exit-code saved {file}"))
+            .succeeds();
+    }
+}
+
+#[test]
+fn the_wrong_figures_of_an_early_baseline_are_no_regression() {
+    let dir = Dir::with(&["amd/waves.co"]);
+    let mut saved: Value = serde_json::from_str(&baseline(&dir, "waves.co")).unwrap();
+    let rows = saved["kernels"].as_array_mut().unwrap();
+    assert_eq!(rows[0]["name"], "padded");
+    rows[0]["occupancy"] = 8.into();
+    dir.write("current", json!({ "kernels": rows }).to_string());
+    dir.run(&format!("{GATE} current waves.co"))
+        .exits(1)
+        .prints("occupancy 8 -> 2, limiter registers");
+
+    rows[1]["code_size"] = Value::Null;
+    (rows[2]["registers"], rows[2]["occupancy"]) = (0.into(), 8.into());
+    rows.iter_mut()
+        .for_each(|row| _ = row.as_object_mut().unwrap().remove("limiter"));
+    dir.write("early", json!({ "kernels": rows }).to_string());
+    dir.run("diff --exit-code early waves.co")
+        .succeeds()
+        .says("occupancy of 1 kernel is not compared");
+
+    rows[3]["occupancy"] = 8.into();
+    dir.write("early", json!({ "kernels": rows }).to_string());
+    dir.run(&format!("{GATE} early waves.co")).exits(1);
+}
+
+#[test]
+fn an_old_side_that_says_nothing_passes_no_gate() {
+    let dir = Dir::with(&["amd/k908.co", "amd/h.o"]);
+    let whole = baseline(&dir, "k908.co");
+    let (pointer, neither) = (
+        "version https://git-lfs.github.com/spec/v1\n",
+        "neither a binary nor",
+    );
+    for (contents, problem) in [
+        ("", neither),
+        (pointer, neither),
+        (&whole[..whole.len() / 2], "EOF"),
+        (
+            &baseline(&dir, "k908.co --fields name"),
+            "missing field `target`",
+        ),
+        (&baseline(&dir, "h.o"), "lists no kernels"),
+        (
+            dir.run("kernels --json k908.co absent").text(),
+            "recorded 1 error",
+        ),
+    ] {
+        dir.write("old", contents);
+        dir.run(&format!("{GATE} old k908.co"))
+            .exits(2)
+            .says("old: ")
+            .says(problem);
+    }
+    dir.write("tree/lib.so", pointer);
+    dir.run(&format!("{GATE} tree k908.co"))
+        .exits(2)
+        .says("no binary");
+    dir.run(&format!("{GATE} h.o k908.co"))
+        .succeeds()
+        .prints("Targets gained");
+    dir.write("old", whole);
+    dir.run("diff --code old k908.co")
+        .exits(2)
+        .says("needs two binaries");
+}
+
+#[test]
+fn names_choose_what_is_judged_and_what_is_accepted() {
+    let dir = releases();
+    let gate = |flags: &str| dir.run(&format!("{GATE} old.hipfb new.hipfb {flags}"));
+    gate("-t gfx908 --name same")
+        .succeeds()
+        .prints("No differences in 1 kernel");
+    gate("-t gfx908 --name grows").exits(1);
+    gate("--name added").succeeds();
+    gate("--name same").exits(1).prints("Targets lost");
+    gate("--name absent").fails_with("no kernel");
+    gate("-t gfx908 --allow same").exits(1);
+    gate("-t gfx908 --allow same --allow grows")
+        .succeeds()
+        .prints("Allowed regressions (1)");
+    gate("--allow .").exits(1).prints("Targets lost");
+}
+
+#[test]
+fn a_regression_is_found_across_a_change_of_signature() {
+    let dir = Dir::new();
+    for (file, name) in [("old.hipfb", b"_Z1ki"), ("new.hipfb", b"_Z1kl")] {
+        let mut data = fixture_bytes(&format!("amd/{file}"));
+        for at in Vec::from_iter(memchr::memmem::find_iter(&data, b"grows")) {
+            data[at..][..name.len()].copy_from_slice(name);
+        }
+        dir.write(file, data);
+    }
+    let report = dir
+        .run(&format!("{GATE} --json -t gfx908 old.hipfb new.hipfb"))
+        .exits(1)
+        .json();
+    let change = &report["changed"][0];
+    assert_eq!([&change["old_name"], &change["name"]], ["_Z1ki", "_Z1kl"]);
+    assert_eq!(report["changed"][1]["old_name"], Value::Null);
+}
+
+#[test]
+fn only_an_unambiguous_match_is_followed() {
+    let [float, double, int] = ["_Z1kIfEvv", "_Z1kIdEvv", "_Z1kIiEvv"];
+    let cases: [(&[&str], &[&str], usize); 6] = [
+        (&["_Z1ki", "_Z1kf"], &["_Z1kl", "_Z1kf"], 1),
+        (&["_Z1ki", "_Z1kf"], &["_Z1kl", "_Z1kd"], 0),
+        (&["triton_poi_add_1"], &["triton_poi_add_2"], 1),
+        (&["gemm_128"], &["gemm_256"], 0),
+        (&[float], &[double], 1),
+        (&[float, int], &[double, int], 0),
+    ];
+    for (old, new, followed) in cases {
+        let dir = Dir::new();
+        dir.write("old", ptx(old)).write("new", ptx(new));
+        let report = dir.run("diff --json old new").succeeds().json();
+        assert_eq!(
+            report["changed"].as_array().unwrap().len(),
+            followed,
+            "{old:?}"
+        );
+    }
+}
