@@ -62,7 +62,7 @@ def code_objects(library: Path) -> Iterator[tuple[int, str, Path]]:
     """Yield the bundle's number, the target and a short-lived file from LLVM's bundler."""
     for container, data in enumerate(bundles(library)):
         # 22 rejects the host ID in Debian's libraries, and 19 cannot read version 3 headers.
-        version = 19 if data.startswith(MAGIC) else 22
+        version = 22 if data.startswith(b"CCOB\3") else 19
         bundler = f"/usr/lib/llvm-{version}/bin/clang-offload-bundler"
         with scratch() as directory:
             bundle = directory / "bundle"

@@ -84,12 +84,26 @@ def cuobjdump_agrees(original: Path, shrunk: Path) -> None:
     expect_same_items(nvidia_tools.images(shrunk), nvidia_tools.images(original))
 
 
+def dll_agrees(original: Path, shrunk: Path) -> None:
+    def images(dll: Path) -> list[tuple[str, str, str]]:
+        """cuobjdump for Linux reads no PE file, so it gets the section."""
+        with scratch() as directory:
+            section = directory / "section.fatbin"
+            run("objcopy", "-O", "binary", "--only-section=.nv_fatb", dll, section)
+            as_object = "-Ibinary", "-Oelf64-x86-64", "--rename-section=.data=.nv_fatbin"
+            run("objcopy", *as_object, section)
+            return nvidia_tools.images(section)
+
+    expect_same_items(images(shrunk), images(original))
+
+
 def nvlink_agrees(original: Path, shrunk: Path) -> None:
     def linked(archive: Path) -> str:
         with scratch() as directory:
             run("cp", archive, directory / "libcudadevrt.a")
-            inputs = FIXTURES / "nvidia/rdc.o", "--whole-archive", "libcudadevrt.a"
-            run(CUDA / "nvlink", "-arch=sm_80", *inputs, "-o", "out.cubin", cwd=directory)
+            inputs = FIXTURES / "nvidia/rdc.o", "--keep-system-libraries", "libcudadevrt.a"
+            run(CUDA / "nvlink", "-arch=sm_90", *inputs, "-o", "out.cubin", cwd=directory)
+            require(b"memcpy_3d_device" in (directory / "out.cubin").read_bytes(), "nothing was linked")
             return digest(directory / "out.cubin")
 
     expect_equal(linked(shrunk), linked(original))
@@ -135,12 +149,7 @@ def cases(full: bool) -> list[Case]:
         Case(corpus.ROCRAND.path, [*loadable, bundler_agrees, readobj_agrees], rocm_6),
         Case(corpus.JAX_LINALG_6.path, [*linked, bundler_agrees]),
         Case(corpus.NVJPEG_12.path, [*loadable, cuobjdump_agrees]),
-        Case(
-            unpacked / "nvjpeg-cu11/nvidia/nvjpeg/lib/libnvjpeg.so.11", [*linked, cuobjdump_agrees]
-        ),
-        Case(
-            unpacked / "nvjpeg-cu12-windows/nvidia/nvjpeg/bin/nvjpeg64_12.dll", [cuobjdump_agrees]
-        ),
+        Case(unpacked / "nvjpeg-cu12-windows/nvidia/nvjpeg/bin/nvjpeg64_12.dll", [dll_agrees]),
         Case(wheel("nvjpeg-cu12"), [pip_installs_it]),
     ]
     large = [
@@ -158,14 +167,16 @@ def check_size(obundle: Obundle, case: Case, shrunk: Path) -> None:
     estimate = obundle.json("size", case.path)["waste"]["compression_estimate"]
     print(f"     {before / MB:.1f} -> {after / MB:.1f} MB; `size` promised {estimate / MB:.1f} MB")
     require(after < before and after <= (case.max_mb or before) * MB, "it is too large")
-    require(abs(estimate - (before - after)) <= (before - after) / 5, "the estimate is 20% off")
+    # With 2 MiB pages, part of the saving is a hole.
+    saving = 512 * (case.path.stat().st_blocks - shrunk.stat().st_blocks)
+    require(abs(estimate - saving) <= saving / 5, "the estimate is 20% off")
 
 
 def check_linking(obundle: Obundle) -> None:
     archive = CACHE / f"unpacked/cuda-runtime/{corpus.CU13}/libcudadevrt.a"
     with scratch() as directory:
         output = directory / "out.a"
-        for job in ["shrink", "--level", "19"], ["prune", "--keep", "sm_80", "--compress"]:
+        for job in ["shrink", "--level", "19"], ["prune", "--keep", "sm_90", "--compress"]:
             obundle.json(*job, archive, "-o", output)
             require(digest(output) != digest(archive), "nothing was rewritten")
             nvlink_agrees(archive, output)

@@ -45,7 +45,8 @@ class Case:
     before: str = ""  # the tool that the file goes through first
 
     def __str__(self) -> str:
-        return f"{self.target[:7]} {self.linker} {self.flags} {self.page // KIB}K {self.before}"
+        machine = self.target.partition("-")[0]
+        return f"{machine} {self.linker} {self.flags} {self.page // KIB}K {self.before}"
 
 
 LINKERS = ("bfd", "gold", "lld", "mold")

@@ -22,7 +22,7 @@ use crate::source::{Bytes, Rope, Stream};
 use crate::tree::{Container, Node};
 
 /// All streams of a file this small are tried.
-const SMALL_FILE: u64 = 4 << 20;
+const SMALL_FILE: u64 = 8 << 20;
 /// The parts of each image that a partial sample is made of.
 const PARTS: usize = 5;
 /// Deflate looks back 32 KiB, so it makes of windows this long nearly what it makes of the whole.
@@ -231,24 +231,13 @@ fn try_stream(
         return Ok(0.0);
     }
     let scale = (size as f64 / sample.len() as f64).max(1.0);
-    let encode = |method| {
-        encode(
-            container.layout(),
-            &sample,
-            Compression {
-                method,
-                ..compression
-            },
-        )
-    };
-    let new = encode(compression.method)?;
+    let new = encode(container.layout(), &sample, compression)?;
     let (mut old_len, mut new_len) = (stored as f64, new.len() as f64 * scale);
     if container.file().density() < 1.0 {
         new_len *= deflate_ratio(&new)?;
         old_len *= match images[0].compression {
             None => deflate_ratio(&sample)?,
-            Some(Method::Lz4) => deflate_ratio(&encode(Method::Lz4)?)?,
-            Some(_) => 1.0,
+            Some(_) => deflate_ratio(stored_around(container, images[0]))?,
         };
     } else if is_paged(container) {
         let padding = (container.bytes().len() as u64)
@@ -257,6 +246,15 @@ fn try_stream(
         (old_len, new_len) = (pages(old_len + padding as f64), pages(new_len));
     }
     Ok((old_len - new_len) / stored.max(1) as f64)
+}
+
+/// A fatbin's stored bytes around one image. Deflate also finds what neighbours have in common.
+fn stored_around<'a>(container: &'a Container, image: &ImageInfo) -> &'a [u8] {
+    let earlier = &container.infos()[..image.index];
+    let start: u64 = earlier.iter().map(|image| image.stored_size).sum();
+    let bytes = container.bytes();
+    let len = bytes.len().min(2 * DEFLATE_WINDOW);
+    &bytes[(start as usize).min(bytes.len() - len)..][..len]
 }
 
 fn encode(layout: Layout, sample: &Bytes, compression: Compression) -> Result<Bytes, Cause> {
