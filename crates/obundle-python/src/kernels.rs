@@ -122,6 +122,11 @@ methods! {
     wave_size: WaveSize, occupancy: Occupancy;
 
     #[getter]
+    fn limiter(&self) -> Option<&'static str> {
+        self.figures.limiter.map(|limiter| limiter.key())
+    }
+
+    #[getter]
     fn scratch_is_lower_bound(&self) -> bool {
         self.figures.scratch_is_lower_bound
     }
