@@ -27,6 +27,12 @@ def printed(*arguments):
     return json.loads(result.stdout)
 
 
+def start_python(call, directory):
+    # A test run in the background ignores SIGINT, and so would its children.
+    setup = "import obundle, signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    return subprocess.Popen([sys.executable, "-c", f"{setup}; {call}"], cwd=directory)
+
+
 def as_rows(items, keys):
     return [{key: getattr(item, key) for key in keys} for item in items]
 
@@ -129,7 +135,7 @@ def test_other_threads_run_while_a_call_waits(tmp_path):
 @pytest.mark.parametrize("call", ["next(obundle.kernels('pipe'))", "obundle.check('pipe', 'T4')"])
 def test_ctrl_c_ends_a_call_that_waits(tmp_path, call):
     os.mkfifo(tmp_path / "pipe")
-    child = subprocess.Popen([sys.executable, "-c", f"import obundle; {call}"], cwd=tmp_path)
+    child = start_python(call, tmp_path)
     with open(tmp_path / "pipe", "wb"):
         child.send_signal(signal.SIGINT)
         assert child.wait(timeout=30) == -signal.SIGINT
@@ -139,8 +145,7 @@ def test_ctrl_c_leaves_no_output(tmp_path):
     (tmp_path / "in").mkdir()
     for number in range(3000):
         shutil.copy(FIXTURES / "amd/two.so", tmp_path / f"in/{number}.so")
-    script = "import obundle; obundle.shrink('in', 'out', level=22)"
-    child = subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path)
+    child = start_python("obundle.shrink('in', 'out', level=22)", tmp_path)
     while len(os.listdir(tmp_path)) == 1 and child.poll() is None:
         time.sleep(0.01)
     child.send_signal(signal.SIGINT)

@@ -31,7 +31,7 @@ pub enum Layout {
     Kept,
 }
 
-/// The result of [`Object::replace_containers`].
+/// The result of [`Object::replace_containers`](super::Object::replace_containers).
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Rewritten<'data> {
