@@ -76,8 +76,7 @@ def lines(index: dict[str, Any], item: dict[str, Any], path: str) -> Iterator[st
             yield from within(inner["items"])
 
 
-def public_items(workspace: Path) -> set[str]:
-    crates = [crate for crate in CRATES if (workspace / "crates" / crate).is_dir()]
+def public_items(workspace: Path, crates: list[str]) -> set[str]:
     target = ROOT / "target" / "public-api"
     flags = {"RUSTC_BOOTSTRAP": "1", "RUSTDOCFLAGS": "-Zunstable-options --output-format json"}
     command = ["cargo", "doc", "--quiet", "--locked", "--no-deps", "--target-dir", str(target)]
@@ -94,14 +93,16 @@ def public_items(workspace: Path) -> set[str]:
 
 
 def main() -> int:
-    current, failed, passed = public_items(ROOT), 0, 0
+    failed, passed = 0, 0
     for release in RELEASES:
         with tempfile.TemporaryDirectory() as directory:
             tree = subprocess.run(
                 ["git", "archive", release], cwd=ROOT, check=True, stdout=subprocess.PIPE
             )
             subprocess.run(["tar", "-xm", "-C", directory], input=tree.stdout, check=True)
-            released = public_items(Path(directory))
+            crates = [crate for crate in CRATES if Path(directory, "crates", crate).is_dir()]
+            released = public_items(Path(directory), crates)
+        current = public_items(ROOT, crates)
         for line in sorted(released - current):
             print(f"FAIL changed since {release}: {line[:200]}")
         failed += len(released - current)
