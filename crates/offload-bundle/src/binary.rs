@@ -30,7 +30,9 @@ pub fn parse(data: &[u8], limits: &Limits) -> Result<Bundle> {
     let end = bundle.size as usize;
     for payload in payloads.chain(std::iter::once(end..end)) {
         let gap = data.get(at..payload.start).unwrap_or_default();
-        if let Some(stray) = gap.iter().position(|byte| *byte != 0) {
+        // A fold has no early exit, so it is vectorised.
+        if gap.iter().fold(0, |bits, byte| bits | byte) != 0 {
+            let stray = gap.iter().take_while(|byte| **byte == 0).count();
             let problem = "bytes between the payloads belong to no entry";
             return Err(Error::malformed((at + stray) as u64, problem));
         }
