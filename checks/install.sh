@@ -88,7 +88,8 @@ debian clang-22 clang-tools-22 lld-22 llvm-22 llvm-22-tools clang-19 clang-tools
   libgcc-12-dev-arm64-cross
 
 once venv make_venv venv ruff==0.17.8 mypy==2.5.0 cubloaty==0.2.0b1
-once maturin make_venv maturin maturin==1.16.0 ziglang==0.17.1 auditwheel==6.8.2
+# Newer auditwheels refuse the patchelf of Debian 12.
+once maturin make_venv maturin maturin==1.16.0 ziglang==0.17.1 auditwheel==6.4.2
 
 tools cuda13 nvidia-cuda-nvcc==13.5.37 nvidia-cuda-crt==13.5.79 nvidia-nvvm==13.5.79 \
   nvidia-cuda-runtime==13.5.76 nvidia-cuda-cccl==13.3.5.0.6 nvidia-cuda-cuobjdump==13.5.76 \

@@ -68,15 +68,15 @@ python_tests() {
   grep -F '<Kernel "spill"' report
 
   mkdir -p demo/demo demo/demo-1.dist-info
-  cp "$root/fixtures/amd/two.so" demo/demo/libdemo.so
+  cp "$cache/unpacked/nvjpeg-cu12/nvidia/nvjpeg/lib/libnvjpeg.so.12" demo/demo/libdemo.so
   printf 'Metadata-Version: 2.1\nName: demo\nVersion: 1\n' >demo/demo-1.dist-info/METADATA
   printf 'Wheel-Version: 1.0\nTag: py3-none-linux_x86_64\n' >demo/demo-1.dist-info/WHEEL
   (cd demo && printf '%s,,\n' demo/libdemo.so demo-1.dist-info/{METADATA,WHEEL,RECORD} \
     >demo-1.dist-info/RECORD && python3 -m zipfile --create ../demo-1-py3-none-linux_x86_64.whl ./*)
-  with_maturin auditwheel repair --exclude 'libamdhip64*' demo-1-*.whl -w repaired
-  venv/bin/python "$crate/recipes/shrink_wheel.py" repaired/*.whl bad gfx908 gfx942 && return 1
+  with_maturin auditwheel repair demo-1-*.whl -w repaired
+  venv/bin/python "$crate/recipes/shrink_wheel.py" repaired/*.whl bad H100 gfx942 && return 1
   [[ -z $(ls bad) ]]
-  venv/bin/python "$crate/recipes/shrink_wheel.py" repaired/*.whl wheelhouse gfx908 gfx1100
+  venv/bin/python "$crate/recipes/shrink_wheel.py" repaired/*.whl wheelhouse T4 H100
   venv/bin/pip install --no-index wheelhouse/*.whl
   (($(stat -c %s venv/lib/*/site-packages/demo/libdemo.so) < $(stat -c %s demo/demo/libdemo.so)))
 }

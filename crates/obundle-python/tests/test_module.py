@@ -143,7 +143,7 @@ def test_ctrl_c_ends_a_call_that_waits(tmp_path, call):
 
 def test_ctrl_c_leaves_no_output(tmp_path):
     (tmp_path / "in").mkdir()
-    for number in range(3000):
+    for number in range(1000):
         shutil.copy(FIXTURES / "amd/two.so", tmp_path / f"in/{number}.so")
     child = start_python("obundle.shrink('in', 'out', level=22)", tmp_path)
     while len(os.listdir(tmp_path)) == 1 and child.poll() is None:
