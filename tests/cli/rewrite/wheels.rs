@@ -136,3 +136,21 @@ fn a_signed_wheel_is_copied_and_a_damaged_one_is_refused() {
         .says("(a.so)");
     assert!(!dir.has("new.whl"));
 }
+
+#[test]
+fn the_record_of_a_vendored_package_stays_true_and_so_does_its_line() {
+    let dir = with_fixtures();
+    let library = dir.read("amd/two.so");
+    let inner = record_line("dep/lib.so", &library);
+    let members = [
+        ("pkg/_vendor/dep/lib.so", &library[..]),
+        ("pkg/_vendor/dep-2.dist-info/RECORD", inner.as_bytes()),
+    ];
+    dir.write("in.whl", wheel(&members))
+        .run("shrink in.whl -o out.whl")
+        .succeeds();
+    assert_eq!(checked_names(&dir.read("out.whl")).len(), 2);
+    let new = unzip(&dir.read("out.whl"));
+    assert!(new[0].1.len() < library.len());
+    assert!(new[1].1 == record_line("dep/lib.so", &new[0].1).as_bytes());
+}

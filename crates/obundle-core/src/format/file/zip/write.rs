@@ -1,6 +1,8 @@
 //! Rebuilds a zip file. Unchanged members are copied as they are stored, and each header keeps all
 //! but its sizes, checksum and offset, so names, order, modes, times and extra fields stay.
 
+use std::cmp::Reverse;
+use std::collections::HashMap;
 use std::io::{self, BufReader, Read};
 
 use flate2::write::DeflateEncoder;
@@ -84,7 +86,7 @@ fn updated_records(
     mut access: Access<'_>,
 ) -> Result<Vec<(usize, Rope)>, Cause> {
     let is_record = |(_, entry): &(usize, &Entry)| record::root_of(&entry.name).is_some();
-    let records: Vec<_> = entries.iter().enumerate().filter(is_record).collect();
+    let mut records: Vec<_> = entries.iter().enumerate().filter(is_record).collect();
     if records.is_empty() {
         return Ok(Vec::new());
     }
@@ -96,14 +98,19 @@ fn updated_records(
         Change::Replace(new) => Ok((&entry.name[..], Some(Fingerprint::of(new)?))),
         Change::Keep | Change::Remove => Ok((&entry.name[..], None)),
     });
-    let fingerprints: std::collections::HashMap<_, _> = fingerprints.collect::<io::Result<_>>()?;
+    let mut fingerprints: HashMap<_, _> = fingerprints.collect::<io::Result<_>>()?;
+    // A wheel's own record lists those of the packages that it vendors, so they come first.
+    records.sort_by_key(|(_, entry)| Reverse(record::root_of(&entry.name).map(<[u8]>::len)));
     access.is_wanted = |_| true;
     let mut updated = Vec::new();
     for (index, entry) in records {
         let root = record::root_of(&entry.name).unwrap_or_default();
         let look_up = |path: &[u8]| fingerprints.get(&[root, path].concat()[..]).cloned();
-        let new = record::update(&entry.unpack(access)?, look_up);
-        updated.extend(new.map(|new| (index, Bytes::from(new).into())));
+        if let Some(new) = record::update(&entry.unpack(access)?, look_up) {
+            let new = Rope::from(Bytes::from(new));
+            fingerprints.insert(&entry.name, Some(Fingerprint::of(&new)?));
+            updated.push((index, new));
+        }
     }
     Ok(updated)
 }
