@@ -4,6 +4,9 @@ use std::io;
 use std::sync::OnceLock;
 
 use clap::{Arg, ArgAction, ArgGroup, ArgMatches, Command};
+use serde::Serialize;
+
+use super::json;
 
 const OPTION: &str = "fields";
 
@@ -42,6 +45,18 @@ pub fn choose(matches: &ArgMatches) {
     if !keys.is_empty() {
         CHOSEN.get_or_init(|| keys);
     }
+}
+
+/// Whether `key` was asked for by name.
+pub fn is_chosen(key: &str) -> bool {
+    chosen().is_some_and(|keys| keys.iter().any(|chosen| chosen == key))
+}
+
+/// Fails if a key was chosen that `blank` lacks. For commands that write files before they report.
+pub fn check_against(blank: &impl Serialize) -> io::Result<()> {
+    let object = json::to_vec(blank);
+    let keys = json::fields(&object).into_iter().map(|(key, _)| key.into());
+    check(&Vec::from_iter(keys))
 }
 
 pub(super) fn chosen() -> Option<&'static [String]> {

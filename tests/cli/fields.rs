@@ -76,3 +76,34 @@ fn a_kernel_without_metadata_has_unknown_arguments_and_is_held_to_budgets() {
     dir.run("kernels --args k.co").prints("arguments unknown");
     dir.run("check --max-registers 32 k.co").exits(1);
 }
+
+#[test]
+fn an_unknown_key_is_refused_before_anything_is_written() {
+    let dir = Dir::with(&["amd/old.hipfb", "amd/k906.co"]);
+    for command in [
+        "shrink old.hipfb -o out",
+        "prune old.hipfb --keep gfx908 --in-place",
+        "replace old.hipfb -t gfx906 --with k906.co -o out",
+        "unbundle old.hipfb -o out",
+    ] {
+        dir.run(&format!("{command} --json --fields absent"))
+            .exits(2)
+            .says("'absent'");
+        assert!(!dir.has("out"), "{command}");
+        assert!(dir.read("old.hipfb") == fixture_bytes("amd/old.hipfb"));
+    }
+}
+
+#[test]
+fn naming_an_optional_key_is_enough() {
+    let dir = Dir::with(&["nvidia/k80.cubin"]);
+    let listed = dir.run("kernels --json --fields demangled,args --name tmpl k80.cubin");
+    let row = &listed.succeeds().json()["kernels"][0];
+    assert!(
+        row["demangled"]
+            .as_str()
+            .unwrap()
+            .ends_with("tmpl<7>(int*)")
+    );
+    assert_eq!(row["args"][0]["size"], 8);
+}

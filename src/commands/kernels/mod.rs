@@ -64,7 +64,10 @@ pub struct Args {
     report: report::Options,
 }
 
-pub fn run(args: &Args) -> Result<Status> {
+pub fn run(mut args: Args) -> Result<Status> {
+    args.demangle |= report::fields::is_chosen("demangled");
+    args.args |= report::fields::is_chosen("args");
+    let args = &args;
     let query = Query::new(args)?;
     let top = args.top.filter(|top| *top > 0);
     let usual_key = match args.spilling {

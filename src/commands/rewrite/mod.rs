@@ -9,9 +9,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use gpu_code_object::{DriverVersion, RocmVersion};
-use obundle_core::{Destination, Settings};
+use obundle_core::{Destination, Report, Settings};
 
 use crate::reading::Jobs;
+use crate::report::fields;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -56,6 +57,7 @@ impl Shared {
     }
 
     fn settings(&self) -> Result<Settings> {
+        fields::check_against(&Report::default())?;
         let mut settings = Settings::default();
         (settings.options, settings.keep_layout) = (self.jobs.to_core()?, self.keep_layout);
         Ok(settings)

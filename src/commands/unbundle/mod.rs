@@ -56,6 +56,7 @@ struct Extracted {
 }
 
 pub fn run(args: &Args) -> Result<Status> {
+    report::fields::check_against(&Extracted::default())?;
     let checks = if args.no_verify {
         Checks::Streams
     } else {
