@@ -37,8 +37,23 @@ impl Outcome {
         self.notes.extend(end.note());
     }
 
-    /// Names the patterns that selected nothing, which is an error if that is all of them.
+    /// Says what of `--target` and `--kind` matched nothing. It is an error if nothing is selected.
     pub fn report_misses(&mut self, selection: &Selection) {
+        self.report_missed_targets(selection);
+        if let Some([wanted, seen]) = selection.missed_kinds().filter(|_| !self.nothing_matched) {
+            let present = match seen.is_empty() {
+                true => "no device code was found".to_owned(),
+                false => format!("the kinds present are {}", seen.join(", ")),
+            };
+            message::error(format_args!(
+                "nothing matches --kind {}; {present}",
+                wanted.join(",")
+            ));
+            self.nothing_matched = true;
+        }
+    }
+
+    fn report_missed_targets(&mut self, selection: &Selection) {
         let missed = selection.unmatched();
         if missed.is_empty() {
             return;

@@ -89,6 +89,10 @@ impl Filter {
         Selection::of_targets(&self.targets).with_kinds(&self.kinds)
     }
 
+    pub fn names_kind(&self, kind: Kind) -> bool {
+        self.kinds.contains(&kind)
+    }
+
     pub fn is_set(&self) -> bool {
         !self.targets.is_empty() || !self.kinds.is_empty()
     }

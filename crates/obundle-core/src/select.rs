@@ -27,6 +27,8 @@ pub struct Selection {
     patterns: Vec<Pattern>,
     kinds: Vec<Kind>,
     present: Mutex<BTreeSet<(Option<Target>, String)>>,
+    /// Of the images that the patterns admit.
+    kinds_seen: Mutex<BTreeSet<&'static str>>,
 }
 
 impl Selection {
@@ -61,10 +63,22 @@ impl Selection {
     }
 
     pub(crate) fn admits(&self, image: &ImageInfo) -> bool {
-        let is_kind = |kind: &Kind| kind.name() == image.kind.name();
-        if !(self.kinds.is_empty() || self.kinds.iter().any(is_kind)) {
+        if !self.admits_target(image) {
             return false;
         }
+        if self.kinds.is_empty() {
+            return true;
+        }
+        let kind = image.kind.name();
+        let mut seen = self
+            .kinds_seen
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        seen.insert(kind);
+        self.kinds.iter().any(|wanted| wanted.name() == kind)
+    }
+
+    fn admits_target(&self, image: &ImageInfo) -> bool {
         if self.patterns.is_empty() {
             return true;
         }
@@ -94,6 +108,17 @@ impl Selection {
     /// Whether there are patterns, and none of them has matched.
     pub fn has_matched_nothing(&self) -> bool {
         !self.patterns.is_empty() && self.unmatched().len() == self.patterns.len()
+    }
+
+    /// If none of the kinds has matched so far, their names and those that were seen instead.
+    pub fn missed_kinds(&self) -> Option<[Vec<&'static str>; 2]> {
+        let seen = self
+            .kinds_seen
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        let wanted = Vec::from_iter(self.kinds.iter().map(|kind| kind.name()));
+        let is_missed = !wanted.is_empty() && !wanted.iter().any(|kind| seen.contains(kind));
+        is_missed.then(|| [wanted, Vec::from_iter(seen.iter().copied())])
     }
 
     /// The targets that the patterns have been tried on, in the order of GPUs.

@@ -4,6 +4,7 @@ mod row;
 mod table;
 
 use anyhow::Result;
+use obundle_core::Kind;
 use obundle_core::internal::figures::Field;
 use obundle_core::internal::names::parse_pattern;
 use obundle_core::internal::rows::KernelRow;
@@ -67,6 +68,7 @@ pub struct Args {
 pub fn run(mut args: Args) -> Result<Status> {
     args.demangle |= report::fields::is_chosen("demangled");
     args.args |= report::fields::is_chosen("args");
+    args.ptx |= args.inputs.options.filter.names_kind(Kind::Ptx);
     let args = &args;
     let query = Query::new(args)?;
     let top = args.top.filter(|top| *top > 0);

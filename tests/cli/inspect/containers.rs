@@ -391,3 +391,22 @@ fn a_closed_pipe_is_a_quiet_end() {
             .succeeds_quietly();
     }
 }
+
+#[test]
+fn a_kind_that_selects_nothing_is_a_finding_as_a_target_is() {
+    let dir = with_fixtures();
+    for command in [
+        "list",
+        "list -t gfx908",
+        "check --no-spills",
+        "diff --fail-on-regression amd/old.hipfb",
+    ] {
+        dir.run(&format!("{command} amd/new.hipfb --kind ptx"))
+            .exits(1)
+            .says("nothing matches --kind ptx; the kinds present are amdgpu");
+    }
+    dir.run("list amd/new.hipfb --kind ptx,amdgpu").succeeds();
+    dir.run("kernels nvidia/multi.so --kind ptx")
+        .succeeds()
+        .prints("sm_90a");
+}
