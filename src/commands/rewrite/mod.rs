@@ -31,6 +31,9 @@ struct Shared {
     /// Move nothing: the file keeps its length, and freed space becomes a hole
     #[arg(long)]
     keep_layout: bool,
+    /// Copy the files, members and directories that match as they are, such as '*.a' or tests; repeatable
+    #[arg(long, value_name = "GLOB")]
+    exclude: Vec<String>,
     /// Name every file in the report
     #[arg(short, long)]
     long: bool,
@@ -60,6 +63,7 @@ impl Shared {
         fields::check_against(&Report::default())?;
         let mut settings = Settings::default();
         (settings.options, settings.keep_layout) = (self.jobs.to_core()?, self.keep_layout);
+        settings.options.exclude.clone_from(&self.exclude);
         Ok(settings)
     }
 }

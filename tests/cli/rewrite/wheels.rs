@@ -154,3 +154,28 @@ fn the_record_of_a_vendored_package_stays_true_and_so_does_its_line() {
     assert!(new[0].1.len() < library.len());
     assert!(new[1].1 == record_line("dep/lib.so", &new[0].1).as_bytes());
 }
+
+#[test]
+fn what_is_excluded_is_copied_as_it_is() {
+    let dir = with_fixtures();
+    let (library, other) = (dir.read("amd/two.so"), dir.read("amd/k906.co"));
+    let members = [
+        ("pkg/lib.so", &library[..]),
+        ("pkg/tests/lib.so", &library),
+        ("pkg/tests/k.co", &other),
+    ];
+    dir.write("in/pkg.whl", wheel(&members));
+    for (name, contents) in members {
+        dir.write(format!("in/{name}"), contents);
+    }
+    for (command, out) in [("shrink", "small"), ("prune -k gfx908", "slim")] {
+        dir.run(&format!("{command} in -o {out} --exclude tests"))
+            .succeeds();
+        let rebuilt = dir.read(format!("{out}/pkg.whl"));
+        assert_eq!(checked_names(&rebuilt), members.map(|(name, _)| name));
+        for ((name, old), (_, new)) in members.iter().zip(unzip(&rebuilt)) {
+            assert_eq!(new == *old, name.contains("tests"), "{name}");
+            assert!(dir.read(format!("{out}/{name}")) == new, "{name}");
+        }
+    }
+}
