@@ -191,3 +191,14 @@ fn only_an_unambiguous_match_is_followed() {
         );
     }
 }
+
+#[test]
+fn what_a_baseline_cannot_show_is_said() {
+    let dir = Dir::with(&["amd/k908.co", "nvidia/v13_sm_75.ptx"]);
+    let listed = dir.run("kernels --json --fields target,name,registers k908.co");
+    dir.write("baseline.json", &listed.stdout)
+        .run("diff --fail-on-regression baseline.json .")
+        .succeeds()
+        .says("only a lost target can fail")
+        .says("1 image of PTX cannot be compared");
+}

@@ -57,6 +57,17 @@ impl Row {
         self.limiter.is_none() && self.image.is_some() && self.scratch_is_lower_bound.is_some()
     }
 
+    fn can_show_regression(&self) -> bool {
+        let figures = [
+            self.vgpr_spills,
+            self.sgpr_spills,
+            self.spill_instructions,
+            self.scratch,
+            self.occupancy,
+        ];
+        figures.iter().any(Option::is_some) || self.scratch_is_lower_bound.is_some()
+    }
+
     fn kind(&self, label: Option<&Target>) -> Kind {
         match (self.kind.as_deref(), label.map(Target::vendor)) {
             (Some("ptx"), _) => Kind::Ptx,
@@ -131,7 +142,10 @@ pub fn read(input: &Input<'_>, names: &Names) -> (Snapshot, Outcome) {
     let mut baseline = Baseline {
         names,
         selection: &input.options.selection,
-        snapshot: Snapshot::default(),
+        snapshot: Snapshot {
+            lacks_figures: true,
+            ..Snapshot::default()
+        },
         targets: HashMap::new(),
         rows: 0,
         errors: Vec::new(),
@@ -175,6 +189,7 @@ impl Baseline<'_> {
                 .then(|| (TargetName::new(label, &row.target, kind), kind))
         });
         let snapshot = &mut self.snapshot;
+        snapshot.lacks_figures &= !row.can_show_regression();
         snapshot.has_ptx |= row.kind.as_deref() == Some("ptx");
         let Some((target, kind)) = selected else {
             return;

@@ -87,23 +87,7 @@ pub fn run(args: &Args) -> Result<Status> {
         }
         return Ok(outcome.status());
     }
-    if old.opaque + new.opaque > 0 {
-        let images = counted(old.opaque + new.opaque, "image");
-        message::warning(format_args!(
-            "{images} of bitcode, SPIR-V, LTO-IR or other data can be compared only by target"
-        ));
-    }
-    if !outcome.errors.is_empty() {
-        message::warning("what could not be read counts as absent in this comparison");
-    }
-    let disputed =
-        (old.kernels.iter().chain(&new.kernels)).filter(|kernel| kernel.has_disputed_occupancy);
-    if let count @ 1.. = disputed.count() {
-        message::warning(format_args!(
-            "the occupancy of {} is not compared, since the baseline's ignores kernel descriptors; write the baseline again",
-            counted(count, "kernel")
-        ));
-    }
+    warn_of_gaps(&old, &new, args, &outcome);
     let mut difference = Difference::between(&mut old, &mut new, &args.name, &args.allow);
     let matches_nothing =
         !args.name.is_empty() && difference.is_empty() && difference.unchanged == 0;
@@ -123,6 +107,38 @@ pub fn run(args: &Args) -> Result<Status> {
         || args.exit_code && !difference.is_empty()
         || args.fail_on_regression && difference.has_regression();
     Ok(outcome.status().with_finding(fails))
+}
+
+/// Says what the comparison does not cover.
+fn warn_of_gaps(old: &Snapshot, new: &Snapshot, args: &Args, outcome: &Outcome) {
+    if old.opaque + new.opaque > 0 {
+        let images = counted(old.opaque + new.opaque, "image");
+        message::warning(format_args!(
+            "{images} of bitcode, SPIR-V, LTO-IR or other data can be compared only by target"
+        ));
+    }
+    if let count @ 1.. = old.skipped_ptx + new.skipped_ptx {
+        message::warning(format_args!(
+            "{} of PTX cannot be compared with a baseline that was written without --ptx",
+            counted(count, "image")
+        ));
+    }
+    if args.fail_on_regression && (old.lacks_figures || new.lacks_figures) {
+        message::warning(
+            "the baseline has no spills, scratch or occupancy, so only a lost target can fail",
+        );
+    }
+    if !outcome.errors.is_empty() {
+        message::warning("what could not be read counts as absent in this comparison");
+    }
+    let disputed =
+        (old.kernels.iter().chain(&new.kernels)).filter(|kernel| kernel.has_disputed_occupancy);
+    if let count @ 1.. = disputed.count() {
+        message::warning(format_args!(
+            "the occupancy of {} is not compared, since the baseline's ignores kernel descriptors; write the baseline again",
+            counted(count, "kernel")
+        ));
+    }
 }
 
 /// Baselines come first, because they decide what is read of a binary.

@@ -126,10 +126,14 @@ pub struct Snapshot {
     pub kernels: Vec<Instance>,
     /// Images whose kernels cannot be read, in containers that have no others.
     pub opaque: usize,
+    /// Images of PTX, in containers that have no others, which the baseline cannot list.
+    pub skipped_ptx: usize,
     /// For a baseline: whether it was written with `--ptx`.
     pub has_ptx: bool,
     /// For a baseline: whether its occupancies go by metadata alone.
     pub predates_descriptors: bool,
+    /// For a baseline: whether no row has a figure that could show a regression.
+    pub lacks_figures: bool,
     /// For files: whether any is of a kind that can hold device code.
     pub has_binary: bool,
 }
@@ -156,6 +160,7 @@ impl Survey<'_> {
                     all.targets.extend(part.targets);
                     all.kernels.extend(part.kernels);
                     all.opaque += part.opaque;
+                    all.skipped_ptx += part.skipped_ptx;
                     all.has_binary = true;
                 }
                 Event::FileEnd(end) if !all.has_binary => {
@@ -209,7 +214,10 @@ impl Survey<'_> {
             }
             Ok(())
         });
-        snapshot.opaque = if compared == 0 { devices().count() } else { 0 };
+        if compared == 0 {
+            snapshot.skipped_ptx = devices().filter(|image| image.kind == Kind::Ptx).count();
+            snapshot.opaque = devices().count() - snapshot.skipped_ptx;
+        }
         snapshot
     }
 }
