@@ -122,3 +122,16 @@ fn a_failed_write_leaves_no_directory_and_changes_nothing_in_place() {
         );
     }
 }
+
+#[cfg(unix)]
+#[test]
+fn the_new_directory_may_be_behind_a_link_but_needs_a_parent() {
+    let dir = installed();
+    std::fs::create_dir(dir.path("empty")).unwrap();
+    std::os::unix::fs::symlink("empty", dir.path("link")).unwrap();
+    dir.run("shrink site -o link").succeeds();
+    assert!(dir.path("link").is_symlink() && dir.has("empty/pkg/lib.so"));
+    dir.run("shrink site -o absent/out")
+        .exits(2)
+        .says("'absent/out': No such file or directory\n");
+}

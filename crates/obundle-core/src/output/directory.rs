@@ -23,8 +23,12 @@ impl StagedDirectory {
                 "it exists, and the copy of a directory must be a new one",
             ));
         }
-        let destination = std::path::absolute(destination)?;
+        // A link to an empty directory is followed, as one to a file is.
+        let destination =
+            (destination.canonicalize()).or_else(|_| std::path::absolute(destination))?;
         let parent = destination.parent().unwrap_or(&destination);
+        // The error for a temporary directory would name that, and not the missing parent.
+        fs::metadata(parent)?;
         let path = with_temporaries(|known| {
             let mut builder = tempfile::Builder::new();
             let path = builder
