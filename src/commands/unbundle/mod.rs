@@ -105,7 +105,8 @@ fn stage(
     }
 }
 
-/// The selected images, but for those that hold others, which are extracted one by one. All the host entries of an object stand for the object, so one is enough.
+/// The selected images, but for those that hold others, which are extracted one by one.
+/// All the host entries of an object stand for the object, so one is enough.
 fn distinct(container: &Container) -> impl Fn(&ImageInfo) -> bool {
     let hosts = container.selected().filter(|image| image.is_host());
     let first_host = hosts.map(|image| image.index).next();
