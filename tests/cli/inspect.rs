@@ -11,6 +11,7 @@ mod embedded;
 mod faults;
 mod hostile_names;
 mod kernels;
+mod kpack;
 mod limits;
 mod packages;
 mod prune;

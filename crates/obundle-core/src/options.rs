@@ -38,6 +38,8 @@ pub struct Options {
     pub jobs: Option<NonZeroUsize>,
     /// A directory that is not entered when met inside another, such as one that is written to.
     pub skipped_directory: Option<PathBuf>,
+    /// Whether a kpack archive also lists the code that libraries in the same tree refer to.
+    pub(crate) lists_whole_kpacks: bool,
 }
 
 impl Options {

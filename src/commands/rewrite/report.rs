@@ -109,10 +109,15 @@ fn print_files(out: &mut Out, report: &Report, long: bool) -> io::Result<()> {
         writeln!(out, "  {}", and_more(files.len() - shown))?;
     }
     if !report.removed.is_empty() {
+        let is_archive = |file: &FileName| file.0.file_name().ends_with(".kpack");
+        let noun = match report.removed.iter().any(is_archive) {
+            true => "file",
+            false => "code object",
+        };
         writeln!(
             out,
             "Left out: {} for other GPUs.",
-            counted(report.removed.len(), "code object")
+            counted(report.removed.len(), noun)
         )?;
         print_names(out, &report.removed, long)?;
     }

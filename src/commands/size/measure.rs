@@ -46,7 +46,7 @@ pub struct Meter<'a> {
 
 impl Meter<'_> {
     pub fn measure(&self, container: &Container, reader: &mut Reader) -> Measured {
-        let density = container.file().density();
+        let density = container.density();
         let on_disk = |bytes: u64| {
             if density < 1.0 {
                 (bytes as f64 * density) as u64
@@ -59,7 +59,7 @@ impl Meter<'_> {
             .iter()
             .map(|image| image.stored_size)
             .fold(0, u64::saturating_add);
-        let extent = if container.layout() == Layout::Sections {
+        let extent = if matches!(container.layout(), Layout::Sections | Layout::Kpack) {
             in_images
         } else {
             container.bytes().len() as u64

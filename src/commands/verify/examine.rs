@@ -218,7 +218,8 @@ impl Exam<'_> {
             }
             return Ok(object.validate()?);
         }
-        let is_for_gpu = image.label.is_some() && self.container.layout() == Layout::Bundle;
+        let is_for_gpu = image.label.is_some()
+            && matches!(self.container.layout(), Layout::Bundle | Layout::Kpack);
         if matches!(kind, Kind::Other | Kind::Nested) && image.size > 0 && is_for_gpu {
             let message = format!("the {label} entry is no code object, bitcode or SPIR-V");
             self.add(Some(image), Warning, "unknown-payload", message);

@@ -265,17 +265,6 @@ fn what_is_not_looked_into_is_not_called_empty() {
 }
 
 #[test]
-fn kpack_archives_are_named_with_whether_they_exist() {
-    let dir = Dir::with(&["amd/kpack.so"]);
-    dir.write(".kpack/demo_gfx1100.kpack", "KPAK");
-    let listed = dir.run("list kpack.so");
-    listed
-        .succeeds()
-        .prints("(found: demo_gfx1100.kpack)")
-        .prints("demo_all.kpack (not found)");
-}
-
-#[test]
 fn a_blanked_section_is_not_called_host_only() {
     let (dir, mut object) = (Dir::new(), fixture_bytes("amd/a.o"));
     let elf = goblin::elf::Elf::parse(&object).unwrap();

@@ -25,7 +25,7 @@ pub struct Owner {
 pub struct Owners {
     /// Each `RECORD`, on disk or in a wheel.
     records: Vec<Location>,
-    zips: Vec<PathBuf>,
+    packages: Vec<PathBuf>,
     /// The paths that the caller gave, and whether each holds a `RECORD`.
     roots: Vec<(PathBuf, bool)>,
     records_in_earlier_roots: usize,
@@ -56,7 +56,10 @@ impl Owners {
             _ => {}
         }
         if end.is_package && location.members().is_empty() {
-            self.zips.push(path.to_owned());
+            self.packages.push(path.to_owned());
+            // Only a zip file is a wheel. Another package may hold any number of Python packages.
+            let is_inside = |record: &mut Location| !end.is_zip && location.contains(record);
+            while self.records.pop_if(is_inside).is_some() {}
         }
         if !end.is_named {
             return false;
@@ -64,7 +67,7 @@ impl Owners {
         let has_record = self.records.len() > self.records_in_earlier_roots;
         self.records_in_earlier_roots = self.records.len();
         self.roots.push((path.to_owned(), has_record));
-        end.unopened > 0 && !has_record && !end.is_package
+        end.unopened > 0 && !has_record && !end.is_zip
     }
 
     /// A `RECORD` on disk claims its files first, then a package file its members, and then each
@@ -92,10 +95,10 @@ impl Owners {
             is_python: false,
             stands_alone,
         };
-        for zip in &self.zips {
+        for file in &self.packages {
             index.add(
-                plain(zip, Location::of_path(zip).file_name(), false),
-                [zip.clone()],
+                plain(file, Location::of_path(file).file_name(), false),
+                [file.clone()],
             );
         }
         for (root, has_record) in &self.roots {

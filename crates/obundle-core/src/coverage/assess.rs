@@ -6,7 +6,7 @@ use std::sync::Arc;
 use gpu_code_object::{Choice, CodeObject, CudaVersion, Gpu, Kernel, Needs, Vendor};
 
 use super::candidates::Candidates;
-use crate::format::container::Layout;
+use crate::format::container::{External, Layout};
 use crate::image_info::{ImageInfo, Kind};
 use crate::location::Location;
 use crate::names::{Name, Names};
@@ -50,6 +50,8 @@ pub struct Assessment {
     /// Whether host code decides if it is loaded.
     pub is_optional: bool,
     pub layout: Layout,
+    /// Set if its images were gathered from kpack archives.
+    pub(super) external: Option<Arc<External>>,
     /// The CUDA release that built it.
     pub toolkit: Option<CudaVersion>,
     pub images: Vec<ImageFacts>,
@@ -139,6 +141,7 @@ impl Assessor<'_> {
             is_prelink: candidates.is_prelink,
             is_optional: container.is_optional(),
             layout: container.layout(),
+            external: container.external().cloned(),
             toolkit: candidates.toolkit(),
             is_filtered: all
                 .iter()
@@ -165,7 +168,8 @@ fn fit(gpu: &Gpu, container: &Container, candidates: &Candidates) -> Fit {
     // The runtime picks by label, whatever the entry holds.
     let unknown_payload = (image.map(|index| &container.infos()[index]))
         .filter(|image| matches!(image.kind, Kind::Other | Kind::Nested))
-        .filter(|_| container.layout() == Layout::Bundle && !candidates.is_prelink);
+        .filter(|_| matches!(container.layout(), Layout::Bundle | Layout::Kpack))
+        .filter(|_| !candidates.is_prelink);
     let support = match (choice, unknown_payload) {
         (_, Some(image)) => Support::Uncertain(format!(
             "the {} entry is no code object",

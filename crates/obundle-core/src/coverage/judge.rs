@@ -101,7 +101,10 @@ impl<T> AssessedFile<T> {
         } else if containers().all(|container| container.is_prelink) {
             judgement.reason += "; this is pre-link code, judged as it will be once linked";
         }
-        if self.end.absence.as_ref().is_some_and(Absence::hides_code)
+        if let Some(Absence::Partly(missing)) = &self.end.absence {
+            // The runtime skips a missing archive, so what the others have for this GPU loads.
+            judgement.reason += &format!("; {missing}");
+        } else if self.end.absence.as_ref().is_some_and(Absence::hides_code)
             && judgement.verdict < Verdict::Unknown
         {
             (judgement.verdict, judgement.reason) = (Verdict::Unknown, self.end.why_no_code());

@@ -6,6 +6,7 @@ use gpu_code_object::{Gpu, Target, Vendor};
 
 use super::assess::{Assessment, ImageFacts, Support};
 use super::offer::{Offer, Verdict};
+use crate::format::container::External;
 use crate::image_info::Kind;
 use crate::wording::{counted, grouped};
 
@@ -73,10 +74,15 @@ pub(super) fn explain(
                     "the {target} code lacks {share} that the other targets have, in {of_containers}"
                 );
             }
+            let external = unserved.iter().find_map(|it| it.external.as_deref());
             let present = targets(unserved.into_iter());
             let (why, advice) = match (too_new, gpu.vendor()) {
                 (Some(why), Vendor::Nvidia) => (why, "upgrade the driver".to_owned()),
                 (Some(why), _) => (why, "upgrade ROCm".to_owned()),
+                (None, _) if let Some(external) = external => (
+                    detail.unwrap_or(format!("its kpack archives have only {present}")),
+                    install_advice(external, gpu),
+                ),
                 (None, _) => (
                     detail.unwrap_or(format!("built only for {present}")),
                     rebuild,
@@ -88,6 +94,19 @@ pub(super) fn explain(
                 (_, false) => format!("no image in {of_containers}: {why}; {advice}"),
             }
         }
+    }
+}
+
+fn install_advice(external: &External, gpu: &Gpu) -> String {
+    let processor = gpu.target().processor();
+    let is_for_gpu =
+        |path: &&String| path.contains(External::PLACEHOLDER) || path.contains(processor);
+    match external.search_paths.iter().find(is_for_gpu) {
+        Some(path) => {
+            let archive = path.replacen(External::PLACEHOLDER, processor, 1);
+            format!("install {archive}, or another kpack archive with code for {processor}")
+        }
+        None => format!("install a kpack archive with code for {processor}"),
     }
 }
 

@@ -9,6 +9,7 @@ use offload_bundle::{Method, find_conflict};
 use super::settings::Settings;
 use super::survey::Surveyed;
 use crate::edit::IN_DATA;
+use crate::format::container::scattered::IN_KPACK;
 use crate::format::container::{Compression, Layout};
 use crate::image_info::Kind;
 use crate::location::Key;
@@ -60,6 +61,7 @@ pub fn decide(
     }
     let decision = match container.layout {
         Layout::Bare => return None,
+        Layout::Kpack => Err(IN_KPACK),
         _ if container.is_embedded => Err(IN_DATA),
         Layout::Fatbin => Ok(for_fatbin(container, built_for, settings)),
         Layout::Bundle if !container.candidates.is_prelink => {

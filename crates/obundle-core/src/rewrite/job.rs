@@ -181,6 +181,10 @@ impl<'a> Job<'a> {
         let useful: HashSet<Key> = with_wanted
             .map(|(container, _)| container.library.key())
             .collect();
+        let not_understood: HashSet<Key> = (containers.iter())
+            .filter(|container| container.images.iter().any(|image| image.label.is_none()))
+            .map(|container| container.library.key())
+            .collect();
         // An empty fatbin is nothing unusual, so emptying all that a GPU cannot load would hide that
         // kernels are missing. One small image per file stays, and `check` goes on saying "partial".
         let judgements = self.survey.files.iter().flat_map(|file| {
@@ -198,11 +202,13 @@ impl<'a> Job<'a> {
             containers.iter().zip(wanted).zip(&mut self.decisions)
         {
             let is_useful = useful.contains(&container.library.key());
-            let is_loose = container.layout == Layout::Bare
+            let is_loose = matches!(container.layout, Layout::Bare | Layout::Kpack)
+                && !container.is_external
                 && container.is_packaged
                 && container.is_whole_library;
-            if is_loose && !is_useful && container.images[0].label.is_some() {
-                decision.keep[0] = false;
+            let is_understood = !not_understood.contains(&container.library.key());
+            if is_loose && !is_useful && is_understood {
+                decision.keep.fill(false);
                 self.edits.insert(&container.library, Edit::Remove);
                 continue;
             }
@@ -293,6 +299,7 @@ impl<'a> Job<'a> {
             .iter()
             .map(|(file, length)| (file.key(), *length))
             .collect();
+        let mut removed = HashSet::new();
         let (mut kept, mut lost_ptx) = (Vec::new(), BTreeSet::new());
         for (container, decision) in self.survey.containers.iter().zip(&mut self.decisions) {
             let library = FileName(container.library.clone());
@@ -302,7 +309,9 @@ impl<'a> Job<'a> {
                     .iter()
                     .any(|item| item.location.contains(&container.library));
             let length = lengths.remove(&container.library.key());
-            if let Some(length) = length.or(is_removed.then_some([container.library_size, 0])) {
+            // A kpack archive has a container for each unit.
+            let is_first = is_removed && removed.insert(container.library.key());
+            if let Some(length) = length.or(is_first.then_some([container.library_size, 0])) {
                 report.removed.extend(is_removed.then(|| library.clone()));
                 report.files.push(FileReport {
                     file: library,

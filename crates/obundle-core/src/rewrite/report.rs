@@ -28,7 +28,7 @@ pub struct Report {
     pub untouched: Vec<LeftAlone>,
     /// The libraries and other files that changed, on disk or in a wheel.
     pub files: Vec<FileReport>,
-    /// The code objects that were left out of a wheel or a directory.
+    /// The code objects and kpack archives that were left out of a wheel or a directory.
     pub removed: Vec<FileName>,
     /// The oldest runtimes that load the result.
     #[serde(serialize_with = "crate::rows::needs")]

@@ -8,7 +8,7 @@ use crate::coverage::{AssessedFile, Assessor, Candidates, Files};
 use crate::edit::Monitor;
 use crate::error::{Cause, Error, Result};
 use crate::format::container::Layout;
-use crate::format::file::is_package;
+use crate::format::file::is_zip;
 use crate::image_info::ImageInfo;
 use crate::location::Location;
 use crate::names::Names;
@@ -31,6 +31,8 @@ pub struct Surveyed {
     pub size: u64,
     pub is_embedded: bool,
     pub is_nested: bool,
+    /// Whether its images were gathered from kpack archives.
+    pub is_external: bool,
     /// Whether the linker has yet to read it.
     pub is_link_input: bool,
     pub images: Vec<ImageInfo>,
@@ -42,10 +44,8 @@ pub struct Surveyed {
 impl Surveyed {
     pub fn of(container: &Container) -> Surveyed {
         let file = container.file();
-        let holds_libraries = |file: &&File| {
-            file.is_directory()
-                || !file.is_nested() && file.load().is_ok_and(|bytes| is_package(&bytes))
-        };
+        let holds_libraries =
+            |file: &&File| file.is_directory() || !file.is_nested() && file.is_package();
         let library = file
             .ancestry()
             .take_while(|file| !holds_libraries(file))
@@ -71,6 +71,7 @@ impl Surveyed {
             size: container.bytes().len() as u64,
             is_embedded: container.is_embedded(),
             is_nested: file.is_nested(),
+            is_external: container.external().is_some(),
             is_link_input: candidates.is_prelink && !file.load().is_ok_and(is_linked),
             images: container.infos().to_vec(),
             linked_rocm: (candidates.vendor() == Some(Vendor::Amd))
@@ -112,6 +113,7 @@ impl Survey {
         };
         let mut options = input.options().clone();
         options.checks = options.checks.max(Checks::Hashes);
+        options.lists_whole_kpacks = true;
         let (mut survey, mut files) = (Survey::default(), Files::default());
         Walk::over(&input.restarted(&options)).run(inspect, |event| {
             match event {
@@ -137,6 +139,11 @@ impl Survey {
             }
             Ok(())
         })?;
+        // Where the archives are at hand, they stand for the code, since only they can be left out.
+        let is_archive = |it: &Surveyed| it.layout == Layout::Kpack && !it.is_external;
+        if survey.containers.iter().any(is_archive) {
+            survey.containers.retain(|container| !container.is_external);
+        }
         survey.leave_out_unread();
         Ok(survey)
     }
@@ -159,8 +166,8 @@ impl Survey {
 /// A directory's other files are still worth doing, and so are a sound wheel's other members.
 fn is_fatal(input: &File, error: &Error) -> bool {
     let is_refusal = error.cause().refusal().is_some();
-    let is_in_wheel = !error.location().members().is_empty()
-        && input.load().is_ok_and(|bytes| is_package(&bytes));
+    let is_in_wheel =
+        !error.location().members().is_empty() && input.load().is_ok_and(|bytes| is_zip(&bytes));
     match input.is_directory() {
         true => !is_refusal && error.cause().damage().is_none() && error.cause().limit().is_none(),
         false => !(is_refusal && is_in_wheel),

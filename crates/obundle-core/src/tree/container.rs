@@ -9,7 +9,9 @@ use offload_bundle::{EntryId, host};
 
 use super::{Container, ContainerData, File, Image, Listing, Unopened};
 use crate::error::{Cause, Error, Locate, Result};
-use crate::format::container::{Entry, Layout, MAX_IN_MEMORY, Opening, Payloads, Request};
+use crate::format::container::{
+    Entry, External, Layout, MAX_IN_MEMORY, Opening, Payloads, Request,
+};
 use crate::format::file;
 use crate::image_info::{ImageInfo, Kind};
 use crate::limits::Resource;
@@ -160,9 +162,20 @@ impl Container {
         self.0.layout
     }
 
-    /// The container as it is stored. For [`Layout::Sections`], the whole object.
+    /// The container as it is stored. For [`Layout::Sections`], the whole object. For
+    /// [`Layout::Kpack`], whose images lie apart, nothing.
     pub fn bytes(&self) -> &Bytes {
         &self.0.bytes
+    }
+
+    /// The bytes on disk that one stored byte of its images takes: see [`File::density`].
+    pub fn density(&self) -> f64 {
+        self.external()
+            .map_or(self.file().density(), |external| external.density)
+    }
+
+    pub(crate) fn external(&self) -> Option<&Arc<External>> {
+        self.0.place.extent.format.external()
     }
 
     /// The header, if it is a compressed bundle.

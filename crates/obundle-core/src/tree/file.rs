@@ -69,6 +69,8 @@ impl File {
             loaded: OnceLock::new(),
             first_number: 0,
             density: 1.0,
+            members: OnceLock::new(),
+            claims: OnceLock::new(),
         }))
     }
 
@@ -86,6 +88,8 @@ impl File {
             loaded: OnceLock::new(),
             first_number,
             density: self.0.density * (stored as f64 / size.max(1) as f64).min(1.0),
+            members: OnceLock::new(),
+            claims: OnceLock::new(),
         }))
     }
 
@@ -231,7 +235,7 @@ impl File {
         &self.0.context.budget
     }
 
-    fn access(&self) -> Access<'_> {
+    pub(super) fn access(&self) -> Access<'_> {
         Access {
             budget: self.budget(),
             checks: self.options().checks,
@@ -245,6 +249,7 @@ impl File {
             bytes,
             path: location.members().is_empty().then(|| location.path()),
             access: self.access(),
+            place: self,
         }
     }
 }

@@ -5,7 +5,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use super::{Child, File, Listing, Node, Source, Unopened};
+use super::{Child, File, Listing, Node, Sibling, Source, Unopened};
 use crate::error::Cause;
 use crate::format::container::Extent;
 use crate::format::file::{self, Absence, Member, SectionInfo, Sink, directory};
@@ -31,6 +31,7 @@ impl File {
             next_number: self.0.first_number,
             members: 0,
             last_by_name: HashMap::new(),
+            siblings: None,
         };
         let absence = self.load().and_then(|bytes| {
             let mut list = || {
@@ -49,6 +50,9 @@ impl File {
             bytes.release();
             absence
         });
+        if let Some(siblings) = lister.siblings {
+            self.0.members.get_or_init(|| siblings);
+        }
         let mut children = lister.children;
         let absence = absence.unwrap_or_else(|error| {
             children.push(Child::Error(error));
@@ -94,6 +98,8 @@ struct Lister<'a> {
     members: usize,
     /// An archive can hold one name twice. Containers are then numbered on, to keep locations apart.
     last_by_name: HashMap<String, File>,
+    /// Set if the file is a package.
+    siblings: Option<Vec<Sibling>>,
 }
 
 impl Lister<'_> {
@@ -118,9 +124,16 @@ impl Lister<'_> {
 }
 
 impl Sink for Lister<'_> {
+    fn begin_package(&mut self) {
+        self.siblings = Some(Vec::new());
+    }
+
     fn member(&mut self, member: Member) -> Result<(), Cause> {
         self.count_entry(member.name.len())?;
         let name = String::from_utf8_lossy(&member.name).into_owned();
+        if let Some(siblings) = &mut self.siblings {
+            siblings.push(Sibling::new(&name, member.contents.clone()));
+        }
         let namesake = self.last_by_name.get(&name);
         let first_number = namesake.map_or(self.file.0.first_number, File::end_of_numbers);
         let location = self.file.location().member(self.members, name.clone());

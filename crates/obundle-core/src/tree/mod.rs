@@ -9,7 +9,9 @@ mod image;
 mod images;
 mod listing;
 mod node;
+mod place;
 
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use offload_bundle::compressed::Header;
@@ -53,6 +55,17 @@ struct FileData {
     first_number: usize,
     /// The bytes on disk that one byte of this file takes: below 1 inside a compressed member.
     density: f64,
+    /// Set once it has been listed, if it is a package.
+    members: OnceLock<Vec<Sibling>>,
+    /// For a directory or a package, set once a kpack archive has been met in it.
+    claims: OnceLock<place::Claims>,
+}
+
+/// A member of a package, as the other members see it.
+struct Sibling {
+    path: PathBuf,
+    contents: Contents,
+    unpacked: OnceLock<Bytes>,
 }
 
 enum Source {

@@ -4,7 +4,7 @@ use super::event::FileEnd;
 use super::pool::{Pool, Stopped};
 use super::prefetch::{Listed, Prefetch};
 use crate::error::Error;
-use crate::format::file::{Absence, is_package};
+use crate::format::file::{Absence, is_zip};
 use crate::tree::{Child, File, Listing, Unopened};
 
 pub enum Step {
@@ -50,6 +50,11 @@ impl<'a, 'scope, 'env> Descent<'a, 'scope, 'env> {
 
     pub fn file(&mut self, file: &File, listing: Listing) -> Result<(), Stopped> {
         let (findings, unopened, excluded) = (self.findings, self.unopened, self.excluded);
+        let outside_tree = |child: &Child| match child {
+            Child::Container(it) => Some(it.extent.format.external()?.outside_tree),
+            _ => None,
+        };
+        let in_kpacks: u64 = listing.children.iter().filter_map(outside_tree).sum();
         self.children(listing.children)?;
         match listing.absence {
             Some(Absence::Unopened(_)) => self.unopened += 1,
@@ -57,7 +62,7 @@ impl<'a, 'scope, 'env> Descent<'a, 'scope, 'env> {
                 self.findings += 1
             }
             Some(Absence::Excluded) => self.excluded += 1,
-            Some(Absence::DebugFile) | None => {}
+            Some(Absence::DebugFile | Absence::Partly(_)) | None => {}
         }
         let is_read = !file.is_directory() && !matches!(listing.absence, Some(Absence::Excluded));
         let contents = is_read.then(|| file.load().ok()).flatten();
@@ -65,12 +70,13 @@ impl<'a, 'scope, 'env> Descent<'a, 'scope, 'env> {
         (self.take)(Step::FileEnd(FileEnd {
             location: file.location().clone(),
             is_named: file.parent().is_none(),
-            size_on_disk: bytes.as_ref().map_or(0, |bytes| bytes.len() as u64),
+            size_on_disk: bytes.as_ref().map_or(0, |bytes| bytes.len() as u64) + in_kpacks,
             expansion: contents.as_ref().map_or(0, |_| file.expansion()),
             findings: self.findings - findings,
             unopened: self.unopened - unopened,
             excluded: self.excluded - excluded,
-            is_package: contents.is_some_and(|contents| is_package(&contents)),
+            is_package: file.is_package(),
+            is_zip: contents.is_some_and(|contents| is_zip(&contents)),
             absence: listing.absence,
             bytes,
         }))

@@ -28,7 +28,8 @@ pub struct FileEnd {
     pub location: Location,
     /// Whether the caller gave this very file.
     pub is_named: bool,
-    /// The file's length if it is a file of its own, and 0 if it lies within another.
+    /// The file's length if it is a file of its own, and 0 if it lies within another. A split
+    /// library adds what its code takes in kpack archives that the walk does not reach.
     pub size_on_disk: u64,
     /// How many more bytes this member has than it takes in its archive.
     pub expansion: u64,
@@ -40,8 +41,9 @@ pub struct FileEnd {
     pub excluded: usize,
     /// Why it has no device code, where there is more to say than that.
     pub absence: Option<Absence>,
-    /// Whether it is a wheel or another zip file.
+    /// Whether it is a wheel or another package file.
     pub(crate) is_package: bool,
+    pub(crate) is_zip: bool,
     pub(super) bytes: Option<Bytes>,
 }
 

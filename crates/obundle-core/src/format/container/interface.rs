@@ -1,6 +1,7 @@
 //! What every container format provides.
 
-use std::ops::Range;
+use std::ops::{Deref, Range};
+use std::sync::Arc;
 
 use offload_bundle::compressed::Header;
 use offload_bundle::{Limits, Method};
@@ -31,6 +32,8 @@ pub enum Layout {
     Fatbin,
     /// LLVM's offload binaries: all the records that follow one another.
     OffloadBinary,
+    /// The code objects of one translation unit, in one or several of ROCm's kpack archives.
+    Kpack,
 }
 
 /// How to compress a container's images.
@@ -74,7 +77,7 @@ impl<T> Change<T> {
     }
 }
 
-pub trait ContainerFormat: Sync {
+pub trait ContainerFormat: Send + Sync {
     /// Whether `data` starts like a container of this format that can lie among others.
     fn recognises(&self, _data: &[u8]) -> bool {
         false
@@ -91,6 +94,46 @@ pub trait ContainerFormat: Sync {
     }
 
     fn open(&self, bytes: &Bytes, context: &Opening<'_>) -> Result<Table, Cause>;
+
+    /// Set if the images lie in other files.
+    fn external(&self) -> Option<&Arc<External>> {
+        None
+    }
+}
+
+/// The files from which a container's images were gathered.
+pub struct External {
+    /// Where they are looked for, from the container's file.
+    pub search_paths: Arc<[String]>,
+    /// The bytes on disk that one stored byte of the images takes.
+    pub density: f64,
+    /// The stored bytes that are in no file of the tree.
+    pub outside_tree: u64,
+}
+
+impl External {
+    /// What stands for the GPU's target in a search path.
+    pub const PLACEHOLDER: &str = "@GFXARCH@";
+}
+
+/// What opens a container.
+#[derive(Clone)]
+pub enum Handle {
+    /// A format that finds all it needs in the container's bytes.
+    Shared(&'static dyn ContainerFormat),
+    /// One that has been told where this container's images are.
+    Own(Arc<dyn ContainerFormat>),
+}
+
+impl Deref for Handle {
+    type Target = dyn ContainerFormat;
+
+    fn deref(&self) -> &Self::Target {
+        match self {
+            Handle::Shared(format) => *format,
+            Handle::Own(format) => &**format,
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -120,7 +163,7 @@ impl Size {
 /// Its headers are read again to open it. Keeping them would tie up memory for all that wait.
 #[derive(Clone)]
 pub struct Extent {
-    pub format: &'static dyn ContainerFormat,
+    pub format: Handle,
     /// Where it starts in its file.
     pub start: usize,
     pub size: Size,
@@ -132,9 +175,19 @@ impl Extent {
     /// A container that is all of a file.
     pub fn whole(format: &'static dyn ContainerFormat, file: &[u8]) -> Extent {
         Extent {
-            format,
+            format: Handle::Shared(format),
             start: 0,
             size: Size::plain(file.len() as u64),
+            is_embedded: false,
+        }
+    }
+
+    /// A container whose table has been read with its file.
+    pub fn listed(start: usize, size: Size, table: impl ContainerFormat + 'static) -> Extent {
+        Extent {
+            format: Handle::Own(Arc::new(table)),
+            start,
+            size,
             is_embedded: false,
         }
     }

@@ -6,6 +6,7 @@ mod compressed;
 pub mod fatbin;
 mod interface;
 mod offload_binary;
+pub mod scattered;
 pub mod sections;
 
 use offload_bundle::Limits;
@@ -43,7 +44,7 @@ pub fn measure(data: &[u8], start: usize, limits: &Limits) -> Result<Extent, Cau
         size.flatten().ok_or(cause)
     })?;
     Ok(Extent {
-        format,
+        format: Handle::Shared(format),
         start,
         size,
         is_embedded: false,

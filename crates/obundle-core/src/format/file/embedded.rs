@@ -13,7 +13,7 @@ use offload_bundle::{Error, Format};
 use super::interface::{Input, Sink};
 use super::scan::{MAX_FAILURES, measure, search};
 use crate::error::Cause;
-use crate::format::container::{Extent, Size, bare};
+use crate::format::container::{Extent, Handle, Size, bare};
 
 const ELF: &[u8] = b"\x7fELF";
 const PTX: &[u8] = b".version";
@@ -75,7 +75,7 @@ pub fn list(input: &Input<'_>, mut range: Range<usize>, sink: &mut dyn Sink) -> 
 fn code_object(data: &[u8], start: usize) -> Option<Hit> {
     let object = CodeObject::parse_embedded(&data[start..])?;
     Some(Hit::Found(Extent {
-        format: &bare::Embedded,
+        format: Handle::Shared(&bare::Embedded),
         start,
         size: Size::plain(object.len() as u64),
         is_embedded: true,

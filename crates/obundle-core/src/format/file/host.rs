@@ -26,9 +26,14 @@ impl FileFormat for Host {
         if object.sections().is_empty() {
             embedded::list(input, 0..input.bytes.len(), sink)?;
         }
+        let marker = kpack::Marker::of(input.bytes, &object);
         let mut absence = None;
         let mut unread = input.bytes.len();
         for section in object.sections() {
+            // What is left there is stale or cut, and the runtime ignores it.
+            if marker.is_some() && section.name.starts_with(b".hip_fat") {
+                continue;
+            }
             let is_device = section.holds_containers();
             let Some(range) = section
                 .range
@@ -59,8 +64,9 @@ impl FileFormat for Host {
         if object.sections().iter().any(Section::is_entry) {
             sink.container(Extent::whole(&sections::Sections, input.bytes))?;
         }
-        let moved = kpack::describe(input.path, input.bytes, &object);
-        let absence = moved.map(Absence::Elsewhere).or(absence);
+        if let Some(marker) = marker {
+            absence = marker.list(input, sink)?.or(absence);
+        }
         Ok(absence.or_else(|| lto::in_gcc_sections(input.bytes, &object)))
     }
 

@@ -1,5 +1,6 @@
 //! What every format of file provides.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -46,6 +47,28 @@ pub struct Input<'a> {
     /// `None` inside another file, where a relative path means nothing.
     pub path: Option<&'a Path>,
     pub access: Access<'a>,
+    pub place: &'a dyn Place,
+}
+
+/// The files beside a file, on disk or in its package.
+pub trait Place {
+    /// The files that a kpack search path stands for, from this file.
+    fn find(&self, pattern: &str) -> Vec<Neighbour>;
+
+    fn open(&self, neighbour: &Neighbour) -> Result<Bytes, Cause>;
+
+    /// The names of the libraries in the tree that refer to this kpack archive.
+    fn split_libraries(&self) -> HashSet<String>;
+}
+
+pub struct Neighbour {
+    /// The same for every way to the file.
+    pub path: PathBuf,
+    /// What its path has for the pattern's placeholder, if there is one.
+    pub target: String,
+    /// The bytes on disk that one of its bytes takes.
+    pub density: f64,
+    pub is_in_tree: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -58,6 +81,9 @@ pub struct Access<'a> {
 
 /// Receives the parts of a file. An error means that the file is over a limit.
 pub trait Sink {
+    /// The members are files that a program opens by name, and not objects that a linker joins.
+    fn begin_package(&mut self);
+
     fn member(&mut self, member: Member) -> Result<(), Cause>;
 
     /// The containers that follow lie in `section`.
@@ -82,6 +108,7 @@ pub struct Member {
     pub contents: Contents,
 }
 
+#[derive(Clone)]
 pub enum Contents {
     /// In the archive, as they are.
     Stored(Bytes),
@@ -89,7 +116,7 @@ pub enum Contents {
     Packed {
         size: u64,
         stored_size: u64,
-        unpack: Box<dyn Unpack>,
+        unpack: Arc<dyn Unpack>,
     },
     /// In a file of their own, whose name the thin archive at this path gives.
     Thin { archive: PathBuf, name: Vec<u8> },
@@ -140,6 +167,8 @@ pub enum Absence {
     DebugFile,
     /// The code is in other files, or was blanked out. The text says which.
     Elsewhere(String),
+    /// Each unit has code, but some of the files that hold more are missing. The text says which.
+    Partly(String),
     /// A kind of file that could hold device code, but is not looked into.
     Unopened(&'static str),
     /// A kind of file that does hold device code, in a form that only its compiler reads.
@@ -155,7 +184,10 @@ impl Absence {
     pub fn hides_code(&self) -> bool {
         matches!(
             self,
-            Absence::Elsewhere(_) | Absence::Undecodable(_) | Absence::NvidiaIr(_)
+            Absence::Elsewhere(_)
+                | Absence::Partly(_)
+                | Absence::Undecodable(_)
+                | Absence::NvidiaIr(_)
         )
     }
 }
@@ -164,7 +196,7 @@ impl fmt::Display for Absence {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Absence::DebugFile => write!(f, "no device code here: it is a separate debug file"),
-            Absence::Elsewhere(text) => write!(f, "{text}"),
+            Absence::Elsewhere(text) | Absence::Partly(text) => write!(f, "{text}"),
             Absence::Unopened(kind) => write!(f, "it is {kind}, which obundle does not look into"),
             Absence::Undecodable(kind) => {
                 write!(f, "it is {kind}, which only its compiler can read")

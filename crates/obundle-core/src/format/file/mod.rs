@@ -18,6 +18,7 @@ use offload_bundle::Format;
 
 use crate::error::Cause;
 pub use interface::*;
+pub use kpack::Marker;
 pub use scan::skip_zeros;
 
 /// The first that recognises a file reads it.
@@ -30,6 +31,7 @@ const FORMATS: &[&dyn FileFormat] = &[
     &host::Host,
     &zip::Zip,
     &lto::Bitcode,
+    &kpack::Kpack,
 ];
 
 pub fn recognise(data: &[u8]) -> Option<&'static dyn FileFormat> {
@@ -73,8 +75,6 @@ pub fn list_unrecognised(
     Ok(absence)
 }
 
-/// Whether the members of this archive are files that a program opens by name, and not objects
-/// that a linker joins.
-pub fn is_package(data: &[u8]) -> bool {
+pub fn is_zip(data: &[u8]) -> bool {
     zip::Zip.recognises(data)
 }

@@ -12,7 +12,6 @@ const SIGNATURES: &[(usize, &[u8], &str)] = &[
     (0, b"BZh9", "a bzip2 file"),
     (0, b"7z\xbc\xaf\x27\x1c", "a 7z archive"),
     (0, b"\xed\xab\xee\xdb", "an RPM package"),
-    (0, b"KPAK", "a kpack archive"),
     (0, b"\x03\x02\x23\x07", "a bare SPIR-V module"),
     (257, b"ustar", "a tar archive"),
 ];

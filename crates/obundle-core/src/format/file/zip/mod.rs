@@ -3,6 +3,8 @@
 mod read;
 mod write;
 
+use std::sync::Arc;
+
 use super::interface::*;
 use crate::error::Cause;
 use crate::limits::Resource;
@@ -15,6 +17,7 @@ impl FileFormat for Zip {
     }
 
     fn list(&self, input: &Input<'_>, sink: &mut dyn Sink) -> Result<Option<Absence>, Cause> {
+        sink.begin_package();
         let budget = input.access.budget;
         let (entries, ending) = read::entries(input.bytes, budget.limit(Resource::Entries));
         let total = entries
@@ -32,7 +35,7 @@ impl FileFormat for Zip {
                 contents: Contents::Packed {
                     size: entry.size,
                     stored_size: entry.stored_size,
-                    unpack: Box::new(entry),
+                    unpack: Arc::new(entry),
                 },
             })?;
         }
