@@ -197,6 +197,7 @@ impl<'data> Image<'data> {
         headers[0].kind == super::SHT_NULL
             && (headers.iter()).all(|h| (h.address | h.size | h.offset) < MAX_ADDRESS)
             && headers.iter().all(is_mapped)
+            && !(headers[1..].iter()).any(|h| h.kind == super::SHT_NULL && h.is_loaded())
             && !overlap(headers.iter().map(Header::range).chain(tables))
             && !overlap(addresses)
     }

@@ -124,3 +124,14 @@ fn the_table_does_not_grow_over_a_section_without_contents() {
     old.bytes[kind..][..4].fill(0);
     assert_eq!(old.shorten(200).bytes.len(), old.bytes.len());
 }
+
+#[test]
+fn code_in_a_section_of_no_type_keeps_the_layout() {
+    let mut old = File::open("gold.so");
+    let elf = Elf::parse(&old.bytes).unwrap();
+    let mut headers = elf.section_headers.iter();
+    let index = headers.position(|h| &elf.shdr_strtab[h.sh_name] == ".text");
+    let kind = elf.header.e_shoff as usize + 64 * index.unwrap() + 4;
+    old.bytes[kind..][..4].fill(0);
+    assert!(old.shorten(200).not_shortened.unwrap().contains("unusual"));
+}
