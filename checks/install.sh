@@ -13,6 +13,7 @@
 #   cuda12/, cuda11/   older ptxas
 #   wheels/NAME/       one wheel, as published
 #   unpacked/NAME/     its contents
+#   packages/NAME/     one .deb or .conda file, as published
 #   conda/NAME/        what is published on conda-forge only
 set -euo pipefail
 
@@ -81,9 +82,16 @@ wheel() { once "unpacked/$1" fetch_wheel "$@"; }
 
 conda() { once "conda/$1" micromamba create -qy --no-deps -c conda-forge -p "./conda/$1" "$1=$2"; }
 
+fetch_deb() { mkdir -p "packages/$1" && (cd "packages/$1" && apt-get download -qq "$1"); }
+
+fetch_conda() {
+  CONDA_PKGS_DIRS=$PWD/packages/$1 \
+    micromamba create -qy --download-only --no-deps -c conda-forge -p "./packages/$1/empty" "$1=$2"
+}
+
 debian clang-22 clang-tools-22 lld-22 llvm-22 llvm-22-tools clang-19 clang-tools-19 \
   clang-15 lld-15 hipcc libamdhip64-dev libamd-comgr-dev rocm-device-libs librocrand1 \
-  binutils chromium cmake g++ make python3-venv shellcheck strace time zstd \
+  binutils chromium cmake g++ make python3-venv shellcheck strace time zstd xz-utils bzip2 \
   mold patchelf elfutils unzip qemu-user binutils-aarch64-linux-gnu libc6-dev-arm64-cross \
   libgcc-12-dev-arm64-cross
 
@@ -105,7 +113,9 @@ wheel nvjpeg-cu11 nvidia-nvjpeg-cu11==11.9.0.86
 wheel nvjpeg-cu12 nvidia-nvjpeg-cu12==12.4.0.76
 wheel nvjpeg-cu12-windows nvidia-nvjpeg-cu12==12.4.0.76 win_amd64
 wheel nvjpeg nvidia-nvjpeg==13.3.2.43
+wheel onemkl-sycl onemkl-sycl-datafitting==2026.2.0
 wheel cuda-runtime nvidia-cuda-runtime==13.5.76
+once packages/librocrand1 fetch_deb librocrand1
 
 if $full; then
   debian librocsparse0
@@ -122,6 +132,7 @@ if $full; then
   wheel amd-aiter amd-aiter==0.1.7.post2.dev18
   wheel cupy-rocm-4-3 cupy-rocm-4-3==13.3.0
   conda libnvjpeg-static 12.3.5.92
+  once packages/libnvjpeg-static fetch_conda libnvjpeg-static 12.3.5.92
 fi
 
 if $cross; then

@@ -51,6 +51,7 @@ seed() {
       from '\x10\xff\x10\xad' "$nvidia"/clang.o && from '\x10\xff\x10\xad' "$amd"/rdc_new.o
       python3 unusual_seeds.py "$1" "$corpus" ;;
     packager_arguments) words '-o out --image=file=k.o,triple=t,feature=a,feature=b --archive=1 -- in' ;;
+    packages) cp "$linked"/*.dll "$amd"/{sycl,sycl_mixed,openmp_bare}.so "$corpus" && python3 package_seeds.py "$corpus" ;;
     pe_rewrite) cp "$linked"/*.{dll,obj} "$nvidia"/w.dll "$corpus" ;;
     ptx) cp "$nvidia"/*.ptx "$nvidia"/expected/*.ptx "$corpus" ;;
     response_file) words '-type=o "-input=a b"\r\n-output=C:\\x\\"y' '\xff\xfe-\x00a\x00 \x00b\x00' ;;

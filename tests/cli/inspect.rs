@@ -13,6 +13,7 @@ mod hostile_names;
 mod kernels;
 mod kpack;
 mod limits;
+mod package_files;
 mod packages;
 mod prune;
 mod runtimes;
@@ -20,6 +21,7 @@ mod size;
 mod slips;
 mod unbundle;
 mod verify;
+mod wrapped;
 
 use std::io::Write;
 

@@ -18,7 +18,7 @@ const HIGHEST_DEPTH: u64 = 100;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Limits {
-    /// The most bytes that one container may expand to, and so may the members of a wheel together.
+    /// The most bytes that one container may expand to, and so may the members of a package together.
     /// A whole file may expand to ten times as much. The default is 16 GiB.
     pub max_size: u64,
     /// The most images in one container. A whole file may have ten times as many members,

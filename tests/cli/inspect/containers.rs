@@ -259,8 +259,8 @@ fn no_device_code_is_said_and_is_no_error() {
 #[test]
 fn what_is_not_looked_into_is_not_called_empty() {
     let dir = Dir::new();
-    dir.write("tree/lib.tar.gz", b"\x1f\x8b\x08\0\0\0\0\0");
-    dir.run("list tree/lib.tar.gz").exits(2).says("gzip");
+    dir.write("tree/lib.rpm", b"\xed\xab\xee\xdb\0\0\0\0");
+    dir.run("list tree/lib.rpm").exits(2).says("RPM");
     dir.run("list tree").succeeds().prints("went unread");
 }
 

@@ -184,12 +184,15 @@ fn a_damaged_archive_is_no_all_clear() {
 fn pruning_leaves_out_the_archives_of_other_gpus() {
     let dir = split();
     for (input, output) in [("tree", "pruned"), ("tree.whl", "pruned.whl")] {
-        let pruned = dir.run(&format!("prune {input} -g gfx908 -o {output}"));
+        let pruned = dir.run(&format!("prune {input} --keep gfx908 -o {output}"));
         pruned.succeeds().prints("demo_gfx1100.kpack");
         assert_eq!(kernels(&dir, output), kernels(&dir, "k908.co"));
     }
     let left = ["demo_all.kpack", "demo_gfx908.kpack"];
     assert_eq!(dir.names("pruned/.kpack"), left);
+
+    let alone = dir.run("prune tree/kpack.so --keep gfx908 -o alone.so");
+    alone.exits(2).says("in kpack archives");
 
     let shrunk = dir.run("shrink tree -o shrunk");
     shrunk.succeeds().prints("in kpack archives");

@@ -8,8 +8,13 @@ fn nothing_that_the_compilers_wrote_is_damaged() {
         .run("verify --json amd nvidia")
         .succeeds()
         .json();
-    let expected = ["amd/c3.o", "amd/comp.so", "amd/m.hipfb"]
-        .map(|path| format!("{path} warning header-too-new"));
+    let expected = [
+        "amd/c3.o",
+        "amd/comp.so",
+        "amd/m.hipfb",
+        "amd/sycl_mixed.so",
+    ]
+    .map(|path| format!("{path} warning header-too-new"));
     assert_eq!(rows(&report["findings"], "path severity code"), expected);
 }
 

@@ -13,6 +13,7 @@ use super::write::{Input, Staged};
 use crate::coverage::target_list;
 use crate::edit::{Edit, Edits, Monitor};
 use crate::error::{Cause, Result};
+use crate::format::container::scattered::IN_KPACK;
 use crate::format::container::{Compression, Layout};
 use crate::location::{FileName, Key, Location};
 use crate::source::Bytes;
@@ -55,6 +56,7 @@ pub fn prune(
     let keeper = Keeper::new(keep, settings);
     let mut job = Job::start(path.as_ref(), destination, settings, &keeper.gpus, monitor)?;
     job.input.check_can_be_pruned()?;
+    job.check_can_be_edited()?;
     job.drop_unwanted(&keeper);
     job.check_all_have_code(&keeper, keep.gpus.len())?;
     if compress {
@@ -73,6 +75,7 @@ pub fn replace(
     monitor: &dyn Monitor,
 ) -> Result<Report> {
     let mut job = Job::start(path.as_ref(), destination, settings, &[], monitor)?;
+    job.check_can_be_edited()?;
     let (container, image) = selector.find(job.input.file.location(), &job.survey.containers)?;
     let location = container.location.with_image(image.index);
     swap::check_fit(&location, image, &contents)?;
@@ -97,6 +100,8 @@ struct Job<'a> {
     decisions: Vec<Decision>,
     edits: Edits,
     report: Report,
+    /// Why, if there are containers and none can be changed.
+    all_read_only: Option<&'static str>,
 }
 
 impl<'a> Job<'a> {
@@ -123,6 +128,18 @@ impl<'a> Job<'a> {
         {
             report.leave_alone(error.location(), &error.message(), 0, 0);
         }
+        for container in &survey.containers {
+            if let Some((file, reason)) = &container.read_only {
+                report.leave_alone(file, reason, 1, container.size);
+            }
+        }
+        let mut reasons = survey
+            .containers
+            .iter()
+            .map(|it| Some(it.read_only.as_ref()?.1));
+        let first = reasons.next().flatten();
+        let all_read_only = first.filter(|_| reasons.all(|reason| reason.is_some()));
+        survey.containers.retain(|it| it.read_only.is_none());
         let keep_all = |container: &Surveyed| Decision {
             keep: vec![true; container.images.len()],
             compression: None,
@@ -136,6 +153,19 @@ impl<'a> Job<'a> {
             survey,
             edits,
             report,
+            all_read_only,
+        })
+    }
+
+    /// An unchanged copy would pass for the result.
+    fn check_can_be_edited(&self) -> Result<()> {
+        self.all_read_only.map_or(Ok(()), |reason| {
+            let advice = match reason {
+                IN_KPACK => "prune can leave whole archives out of the directory that holds them",
+                _ => "unpack it first",
+            };
+            let problem = format!("all of its device code is {reason}; {advice}");
+            Err(Cause::Unsupported(problem).at(self.input.file.location()))
         })
     }
 
@@ -203,7 +233,6 @@ impl<'a> Job<'a> {
         {
             let is_useful = useful.contains(&container.library.key());
             let is_loose = matches!(container.layout, Layout::Bare | Layout::Kpack)
-                && !container.is_external
                 && container.is_packaged
                 && container.is_whole_library;
             let is_understood = !not_understood.contains(&container.library.key());
@@ -224,12 +253,12 @@ impl<'a> Job<'a> {
             if unwanted().next().is_none() {
                 continue;
             }
-            if !is_useful || !keeper.picks_the_same(container, &keep) {
-                let reason = if is_useful {
-                    OTHER_CHOICE
-                } else {
-                    NOTHING_TO_KEEP
-                };
+            let obstacle = match container.layout {
+                Layout::Kpack => Some(IN_KPACK),
+                _ if !is_useful => Some(NOTHING_TO_KEEP),
+                _ => (!keeper.picks_the_same(container, &keep)).then_some(OTHER_CHOICE),
+            };
+            if let Some(reason) = obstacle {
                 self.report
                     .leave_alone(&container.library, reason, 1, container.size);
                 self.report.undropped += unwanted().count() as u64;

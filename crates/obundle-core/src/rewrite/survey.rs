@@ -8,7 +8,8 @@ use crate::coverage::{AssessedFile, Assessor, Candidates, Files};
 use crate::edit::Monitor;
 use crate::error::{Cause, Error, Result};
 use crate::format::container::Layout;
-use crate::format::file::is_zip;
+use crate::format::container::scattered::IN_KPACK;
+use crate::format::file::{self, is_zip};
 use crate::image_info::ImageInfo;
 use crate::location::Location;
 use crate::names::Names;
@@ -33,6 +34,8 @@ pub struct Surveyed {
     pub is_nested: bool,
     /// Whether its images were gathered from kpack archives.
     pub is_external: bool,
+    /// The outermost file that keeps it from being changed, and why.
+    pub read_only: Option<(Location, &'static str)>,
     /// Whether the linker has yet to read it.
     pub is_link_input: bool,
     pub images: Vec<ImageInfo>,
@@ -60,7 +63,15 @@ impl Surveyed {
             bytes.starts_with(b"MZ")
                 || bytes.starts_with(b"\x7fELF") && matches!(bytes.get(16), Some(2 | 3))
         };
+        let external = container.external();
+        let read_only = file.ancestry().filter_map(|file| {
+            let reason = file::recognise(&file.load().ok()?)?.why_read_only()?;
+            Some((file.location().clone(), reason))
+        });
         Surveyed {
+            read_only: read_only
+                .last()
+                .or(external.map(|_| (library.location().clone(), IN_KPACK))),
             location: container.location().clone(),
             library: library.location().clone(),
             is_packaged: library.parent().is_some(),
@@ -68,10 +79,13 @@ impl Surveyed {
             library_size: library.load().map_or(0, |bytes| bytes.len() as u64),
             layout: container.layout(),
             header: container.header().copied(),
-            size: container.bytes().len() as u64,
+            size: match container.layout() {
+                Layout::Kpack => container.infos().iter().map(|it| it.stored_size).sum(),
+                _ => container.bytes().len() as u64,
+            },
             is_embedded: container.is_embedded(),
             is_nested: file.is_nested(),
-            is_external: container.external().is_some(),
+            is_external: external.is_some(),
             is_link_input: candidates.is_prelink && !file.load().is_ok_and(is_linked),
             images: container.infos().to_vec(),
             linked_rocm: (candidates.vendor() == Some(Vendor::Amd))

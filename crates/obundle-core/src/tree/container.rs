@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use gpu_code_object::{CodeObject, Kernel, Version};
 use offload_bundle::compressed::Header;
 use offload_bundle::{EntryId, host};
+use xxhash_rust::xxh3::xxh3_128;
 
 use super::{Container, ContainerData, File, Image, Listing, Unopened};
 use crate::error::{Cause, Error, Locate, Result};
@@ -55,11 +56,15 @@ impl Unopened {
             .check_entries(table.entries.len() as u64)?;
         budget.add_entries(table.entries.iter().map(|entry| entry.info.names_len()))?;
 
-        let mut images = describe(table.entries, &*table.payloads)?;
+        let is_alone = table.layout == Layout::Embedded;
+        let mut images = describe(table.entries, &*table.payloads, is_alone)?;
         if size.is_stream && images.iter().any(|image| image.kind == Kind::Nested) {
             budget.add(Resource::Spooled, size.plain)?;
         }
         mark_duplicates(&mut images);
+        if table.layout == Layout::OffloadBinary {
+            unmark_other_units(&mut images, &*table.payloads);
+        }
         let on_disk = self.file.root().load().ok();
         for (index, image) in images.iter_mut().enumerate() {
             image.index = index;
@@ -84,7 +89,13 @@ impl Unopened {
 
 /// Completes each entry from its payload, in the same way whether or not that is compressed. One
 /// without a label goes by its own target or, failing that, by its triple's architecture.
-fn describe(mut entries: Vec<Entry>, payloads: &dyn Payloads) -> Result<Vec<ImageInfo>, Cause> {
+///
+/// An image that `is_alone` has no table to label it, so its own target is its label.
+fn describe(
+    mut entries: Vec<Entry>,
+    payloads: &dyn Payloads,
+    is_alone: bool,
+) -> Result<Vec<ImageInfo>, Cause> {
     let undescribed = entries
         .iter()
         .enumerate()
@@ -109,6 +120,9 @@ fn describe(mut entries: Vec<Entry>, payloads: &dyn Payloads) -> Result<Vec<Imag
                 .ok()
                 .or(architecture.take())
                 .filter(|name| !name.is_empty());
+            if is_alone && info.kind.is_code_object() {
+                info.label = name.as_deref().and_then(|name| name.parse().ok());
+            }
             info.target = name.map(Into::into);
         }
     })?;
@@ -141,6 +155,21 @@ fn mark_duplicates(images: &mut [ImageInfo]) {
             Some(id) => (id.identity(), None),
             None => (image.target_name().to_owned(), Some(image.kind)),
         };
+        image.duplicate_of =
+            Some(*first.entry(key).or_insert(index)).filter(|first| *first != index);
+    }
+}
+
+/// After a partial link, the offload binaries of several units follow one another. Only an image
+/// with the same contents as an earlier one is then a duplicate.
+fn unmark_other_units(images: &mut [ImageInfo], payloads: &dyn Payloads) {
+    if images.iter().all(|image| image.duplicate_of.is_none()) {
+        return;
+    }
+    let mut first = HashMap::new();
+    for (index, image) in images.iter_mut().enumerate() {
+        let hash = payloads.get(index).ok().map(|payload| xxh3_128(&payload));
+        let key = (image.duplicate_of.unwrap_or(index), hash);
         image.duplicate_of =
             Some(*first.entry(key).or_insert(index)).filter(|first| *first != index);
     }

@@ -104,6 +104,14 @@ impl File {
 }
 
 impl Place for File {
+    fn file_name(&self) -> String {
+        self.location().file_name()
+    }
+
+    fn is_among_data(&self) -> bool {
+        (self.holder()).is_some_and(|it| it.is_directory() || it.file_name().ends_with(".whl"))
+    }
+
     fn find(&self, pattern: &str) -> Vec<Neighbour> {
         match (self.real_path(), self.package()) {
             (None, _) => Vec::new(),

@@ -54,7 +54,7 @@ impl FileEnd {
             Some(absence) => absence.to_string(),
             None if self.unopened > 0 => {
                 let count = counted(self.unopened, "file");
-                format!("no device code found; {count} of other formats, such as tar, went unread")
+                format!("no device code found; {count} of other formats, such as RPM, went unread")
             }
             None if self.excluded > 0 => {
                 format!(

@@ -151,6 +151,24 @@ impl<'data> Object<'data> {
         }
     }
 
+    /// The file offset and the size of each image that the `.tgtimg` section of a linked SYCL or
+    /// OpenMP file points to. The size of a compressed image is that of its contents.
+    ///
+    /// `None` unless the file is linked. It is empty if there is no table, or if the file is not
+    /// for x86-64 or aarch64.
+    pub fn image_table(&self) -> Option<Vec<(usize, u64)>> {
+        const NAME: &[u8] = b".tgtimg";
+        let is_relocatable = matches!(self.data.get(16..18), Some([1, 0] | [0, 1]));
+        let read = match self.kind {
+            Kind::Elf if !is_relocatable => elf::image_table,
+            Kind::Pe => pe::image_table,
+            Kind::Elf | Kind::Coff => return None,
+        };
+        let has_table = self.sections.iter().any(|section| section.name == NAME);
+        let table = has_table.then(|| read(self.data, NAME)).flatten();
+        Some(table.unwrap_or_default())
+    }
+
     /// The entries that are stored as sections, in table order.
     ///
     /// The host entry's section is only a placeholder: its payload is the object itself, which

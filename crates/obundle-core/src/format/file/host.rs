@@ -4,7 +4,7 @@ use offload_bundle::Format;
 use offload_bundle::host::{self, Layout, Object, Section};
 
 use super::interface::*;
-use super::{embedded, kpack, lto, scan};
+use super::{embedded, kpack, lto, scan, wrapped};
 use crate::error::Cause;
 use crate::format::container::{Extent, sections};
 use crate::source::Rope;
@@ -27,6 +27,7 @@ impl FileFormat for Host {
             embedded::list(input, 0..input.bytes.len(), sink)?;
         }
         let marker = kpack::Marker::of(input.bytes, &object);
+        let wrapped = wrapped::Wrapped::of(&object);
         let mut absence = None;
         let mut unread = input.bytes.len();
         for section in object.sections() {
@@ -34,11 +35,16 @@ impl FileFormat for Host {
             if marker.is_some() && section.name.starts_with(b".hip_fat") {
                 continue;
             }
+            // Before a link, such sections are the entries of one container.
+            if section.is_entry() && wrapped.is_none() {
+                continue;
+            }
+            let wrapped = wrapped.as_ref().filter(|_| wrapped::is_for_images(section));
             let is_device = section.holds_containers();
             let Some(range) = section
                 .range
                 .clone()
-                .filter(|_| is_device || section.is_data)
+                .filter(|_| is_device || section.is_data || wrapped.is_some())
             else {
                 absence = absence.or(is_device.then_some(Absence::DebugFile));
                 continue;
@@ -50,18 +56,24 @@ impl FileFormat for Host {
             sink.enter(Some(SectionInfo {
                 name: name.as_ref().into(),
                 range: range.clone(),
-                is_prelink: section.is_prelink(),
+                is_prelink: section.is_prelink() && !(wrapped.is_some() && section.is_data),
             }));
-            if !is_device {
+            let bare: scan::Bare = match name.starts_with(".llvm.of") {
+                true => wrapped::bare,
+                false => |_, _| None,
+            };
+            if let Some(wrapped) = wrapped {
+                wrapped.list(input, &name, range, sink)?;
+            } else if !is_device {
                 embedded::list(input, range, sink)?;
-            } else if !scan::run(input, range.clone(), sink)? && !range.is_empty() {
+            } else if !scan::run(input, range.clone(), bare, sink)? && !range.is_empty() {
                 let text =
                     format!("its {name} section holds only zeros: the device code was removed");
                 absence = Some(Absence::Elsewhere(text));
             }
         }
         sink.enter(None);
-        if object.sections().iter().any(Section::is_entry) {
+        if wrapped.is_none() && object.sections().iter().any(Section::is_entry) {
             sink.container(Extent::whole(&sections::Sections, input.bytes))?;
         }
         if let Some(marker) = marker {
@@ -110,7 +122,9 @@ impl FileFormat for Host {
     fn check_rebuilt(&self, old: &[u8], new: &[u8], moves: &[Move]) -> Result<(), Cause> {
         let object = Object::parse(old)?;
         let is_unmoved = |(from, to): &Move| from.len() == to.len();
-        match object.sections().iter().any(Section::is_entry) && moves.iter().all(is_unmoved) {
+        let has_entries = object.sections().iter().any(Section::is_entry)
+            && wrapped::Wrapped::of(&object).is_none();
+        match has_entries && moves.iter().all(is_unmoved) {
             true => check_other_sections(old, new),
             false => Ok(object.check_rewritten(new, moves)?),
         }

@@ -23,7 +23,12 @@ pub trait FileFormat: Sync {
         true
     }
 
-    /// Tells `sink` the members and containers in order, from headers alone.
+    /// Set if nothing in such a file can be changed. It reads on from "3 containers".
+    fn why_read_only(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// Tells `sink` the members and containers in order, from headers alone where it can.
     fn list(&self, input: &Input<'_>, sink: &mut dyn Sink) -> Result<Option<Absence>, Cause>;
 
     /// Puts changed parts back. [`Cause::Unsupported`] leaves the file as it is.
@@ -50,8 +55,13 @@ pub struct Input<'a> {
     pub place: &'a dyn Place,
 }
 
-/// The files beside a file, on disk or in its package.
+/// Where a file lies, and what lies beside it on disk or in its package.
 pub trait Place {
+    fn file_name(&self) -> String;
+
+    /// Whether it was met in a directory or a wheel, where a compressed file is mostly data.
+    fn is_among_data(&self) -> bool;
+
     /// The files that a kpack search path stands for, from this file.
     fn find(&self, pattern: &str) -> Vec<Neighbour>;
 

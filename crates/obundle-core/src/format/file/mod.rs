@@ -1,6 +1,8 @@
 //! Formats that hold members, sections or containers.
 
 mod ar;
+mod compressed;
+mod deb;
 pub mod directory;
 mod embedded;
 mod host;
@@ -9,8 +11,11 @@ mod kpack;
 mod lto;
 mod run;
 mod scan;
+mod streamed;
+mod tar;
 mod unread;
 mod whole;
+mod wrapped;
 mod zip;
 
 use gpu_code_object::Format as Code;
@@ -26,12 +31,15 @@ const FORMATS: &[&dyn FileFormat] = &[
     // A text bundle of PTX also looks like PTX that begins with a comment.
     &whole::TextBundle,
     &run::Run,
+    &deb::Deb,
     &ar::Ar,
     &whole::CodeObject,
     &host::Host,
     &zip::Zip,
     &lto::Bitcode,
     &kpack::Kpack,
+    &compressed::Compressed,
+    &tar::Tar,
 ];
 
 pub fn recognise(data: &[u8]) -> Option<&'static dyn FileFormat> {

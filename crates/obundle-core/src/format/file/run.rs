@@ -14,7 +14,7 @@ impl FileFormat for Run {
     }
 
     fn list(&self, input: &Input<'_>, sink: &mut dyn Sink) -> Result<Option<Absence>, Cause> {
-        scan::run(input, 0..input.bytes.len(), sink)?;
+        scan::run(input, 0..input.bytes.len(), |_, _| None, sink)?;
         Ok(None)
     }
 

@@ -17,6 +17,9 @@ const LONGEST_SIGNATURE: usize = 24;
 
 pub type Find = fn(&[u8]) -> Option<usize>;
 
+/// Finds an image without a container at the start of a range.
+pub type Bare = fn(&Input<'_>, Range<usize>) -> Option<Extent>;
+
 /// The first offset in `range` that `find` picks.
 pub fn search(bytes: &Bytes, range: Range<usize>, find: Find) -> Option<usize> {
     range.clone().step_by(WINDOW).find_map(|at| {
@@ -47,13 +50,18 @@ pub fn measure(input: &Input<'_>, range: Range<usize>) -> Result<Extent, Cause> 
 /// sizes, since a payload can hold a signature, and searches only after one whose end is unknown.
 ///
 /// Returns whether there was anything but zeros.
-pub fn run(input: &Input<'_>, range: Range<usize>, sink: &mut dyn Sink) -> Result<bool, Cause> {
+pub fn run(
+    input: &Input<'_>,
+    range: Range<usize>,
+    bare: Bare,
+    sink: &mut dyn Sink,
+) -> Result<bool, Cause> {
     let (bytes, end) = (input.bytes, range.end);
     let mut next = skip_zeros(bytes, range);
     let has_contents = next.is_some();
     let (mut failures, mut is_in_sound_container) = (0, false);
     while let Some(at) = next.filter(|_| failures < MAX_FAILURES) {
-        match measure(input, at..end) {
+        match measure(input, at..end).or_else(|cause| bare(input, at..end).ok_or(cause)) {
             Ok(extent) => {
                 next = skip_zeros(bytes, extent.range().end..end);
                 is_in_sound_container = false;

@@ -5,15 +5,10 @@ use offload_bundle::Format;
 
 use super::interface::Absence;
 
-const SIGNATURES: &[(usize, &[u8], &str)] = &[
-    (0, b"\x1f\x8b\x08", "a gzip file"),
-    (0, b"\xfd7zXZ\0", "an xz file"),
-    (0, b"\x28\xb5\x2f\xfd", "a zstd file"),
-    (0, b"BZh9", "a bzip2 file"),
-    (0, b"7z\xbc\xaf\x27\x1c", "a 7z archive"),
-    (0, b"\xed\xab\xee\xdb", "an RPM package"),
-    (0, b"\x03\x02\x23\x07", "a bare SPIR-V module"),
-    (257, b"ustar", "a tar archive"),
+const SIGNATURES: &[(&[u8], &str)] = &[
+    (b"7z\xbc\xaf\x27\x1c", "a 7z archive"),
+    (b"\xed\xab\xee\xdb", "an RPM package"),
+    (b"\x03\x02\x23\x07", "a bare SPIR-V module"),
 ];
 
 const LFS_POINTER: &[u8] = b"version https://git-lfs.github.com/spec/";
@@ -40,7 +35,8 @@ pub fn describe(data: &[u8], name: &str, is_named: bool) -> Option<Absence> {
             false => Absence::Unopened("a Git LFS pointer"),
         });
     }
-    let has = |at: usize, magic: &[u8]| data.get(at..).is_some_and(|rest| rest.starts_with(magic));
-    let (.., kind) = SIGNATURES.iter().find(|(at, magic, _)| has(*at, magic))?;
+    let (_, kind) = SIGNATURES
+        .iter()
+        .find(|(magic, _)| data.starts_with(magic))?;
     Some(Absence::Unopened(kind))
 }

@@ -3,6 +3,7 @@
 mod check;
 mod cut;
 mod image;
+mod image_table;
 mod linked;
 mod needed;
 mod references;
@@ -18,6 +19,7 @@ use object::elf::{self, FileHeader32, FileHeader64};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, Sym};
 
 pub(super) use self::check::check;
+pub(super) use self::image_table::image_table;
 pub(super) use self::needed::needed_libraries;
 use super::draft::Draft;
 use super::group::Group;

@@ -92,6 +92,20 @@ pub(super) fn sections(data: &[u8]) -> Result<Vec<Section<'_>>> {
         .collect()
 }
 
+/// The linker may pad between the entries with zeros.
+pub(super) fn image_table(data: &[u8], name: &[u8]) -> Option<Vec<(usize, u64)>> {
+    let image = image::Image::parse(data).ok()?;
+    let table = image.sections.iter().find(|section| section.name == name)?;
+    let entries = image
+        .bytes(table.contents())
+        .chunks_exact(16)
+        .filter_map(|entry| {
+            let (_, start) = image.locate(LE::read_u64(entry).checked_sub(image.base)?, 1)?;
+            Some((start as usize, LE::read_u64(&entry[8..])))
+        });
+    Some(entries.collect())
+}
+
 pub(super) fn needed_libraries(data: &[u8]) -> Option<Vec<&[u8]>> {
     fn parse<Nt: ImageNtHeaders>(data: &[u8]) -> read::Result<Vec<&[u8]>> {
         let file = PeFile::<Nt>::parse(data)?;

@@ -1,4 +1,4 @@
-//! Zip files and wheels.
+//! Zip files, such as wheels. A `.conda` package is one too, with its files in a `.tar.zst`.
 
 mod read;
 mod write;

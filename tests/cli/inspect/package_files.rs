@@ -1,0 +1,150 @@
+//! tar, deb and conda packages, saved container images, and files that are only compressed.
+
+use std::io::Write;
+
+use tar::{Builder, EntryType, Header};
+
+use super::check::verdict;
+use super::{images, rows, zip};
+use crate::util::craft::{archive, noise};
+use crate::util::{Dir, fixture_bytes};
+
+const KEYS: &str = "target kind size";
+
+/// The files, and a hard and a symbolic link to the first.
+fn tar(files: &[(&str, &[u8])]) -> Vec<u8> {
+    let mut builder = Builder::new(Vec::new());
+    for (name, contents) in files {
+        let mut header = Header::new_gnu();
+        header.set_size(contents.len() as u64);
+        builder.append_data(&mut header, name, *contents).unwrap();
+    }
+    for (name, kind) in [("hard", EntryType::Link), ("soft", EntryType::Symlink)] {
+        let mut header = Header::new_gnu();
+        header.set_entry_type(kind);
+        header.set_size(0);
+        builder.append_link(&mut header, name, files[0].0).unwrap();
+    }
+    builder.into_inner().unwrap()
+}
+
+fn gzip(data: &[u8]) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+    encoder.write_all(data).unwrap();
+    encoder.finish().unwrap()
+}
+
+fn zstd(data: &[u8]) -> Vec<u8> {
+    zstd::encode_all(data, 3).unwrap()
+}
+
+fn plain() -> Vec<u8> {
+    let name = format!("{}two.so", "long/".repeat(30));
+    let (library, data) = (fixture_bytes("amd/two.so"), noise(1, 100_000));
+    tar(&[(&name, &library), ("data", &data)])
+}
+
+/// A directory with `two.so`, and under `all` the packages that hold it once.
+fn packages() -> (Dir, Vec<String>) {
+    let (dir, plain) = (Dir::with(&["amd/two.so"]), plain());
+    let (first, second) = plain.split_at(5000);
+    let xz = fixture_bytes("amd/two.tar.xz");
+    let deb = [("debian-binary", &b"2.0\n"[..]), ("data.tar.xz", &xz)];
+    let conda = [
+        ("metadata.json", &b"{}"[..]),
+        ("pkg.tar.zst", &zstd(&plain)),
+    ];
+    let image = [("blobs/sha256/1", &gzip(&plain)[..]), ("index.json", b"{}")];
+    let files = [
+        ("p.conda", zip(&conda)),
+        ("p.deb", archive(&deb)),
+        ("p.image", tar(&image)),
+        ("p.tar", plain.clone()),
+        ("p.tar.bz2", fixture_bytes("amd/two.tar.bz2")),
+        (
+            "p.tar.gz",
+            [gzip(first), gzip(second), vec![0; 99]].concat(),
+        ),
+        ("p.tar.xz", xz.clone()),
+        ("p.tar.zst", zstd(&plain)),
+    ];
+    for (name, contents) in &files {
+        dir.write(format!("all/{name}"), contents);
+    }
+    (dir, files.map(|(name, _)| name.to_owned()).into())
+}
+
+#[test]
+fn a_package_has_the_images_of_its_files() {
+    let (dir, names) = packages();
+    let expected = images(&dir, "two.so", KEYS);
+    for path in names.iter().map(|name| format!("all/{name}")) {
+        assert_eq!(images(&dir, &path, KEYS), expected, "{path}");
+        assert_eq!(verdict(&dir, &path, "gfx1100"), "native");
+        dir.run(&format!("verify {path}")).succeeds();
+    }
+}
+
+#[test]
+fn each_package_file_is_a_package() {
+    let (dir, names) = packages();
+    let report = dir.run("check --json --by package all -g gfx1100").json();
+    let mut found = rows(&report["packages"], "name");
+    found.retain(|name| name != "all");
+    assert_eq!(found, names);
+}
+
+#[test]
+fn a_compressed_file_reads_as_its_contents() {
+    let dir = Dir::with(&["amd/k908.co"]);
+    let code = dir.read("k908.co");
+    dir.write("k.co.gz", gzip(&code));
+    dir.write("k.hsaco.zst", zstd(&code));
+    for name in ["k.co.gz", "k.hsaco.zst"] {
+        assert_eq!(images(&dir, name, KEYS), images(&dir, "k908.co", KEYS));
+    }
+    dir.write("notes.gz", gzip(b"words"));
+    assert_eq!(verdict(&dir, "notes.gz", "gfx908"), "host-only");
+}
+
+#[test]
+fn a_package_that_is_cut_short_is_damaged() {
+    let (dir, names) = packages();
+    for name in names {
+        let whole = dir.read(format!("all/{name}"));
+        dir.write("cut", &whole[..whole.len() / 2]);
+        dir.run("list cut").exits(2);
+    }
+}
+
+#[test]
+fn a_stream_is_held_to_the_limits() {
+    let (dir, mut code) = (Dir::new(), fixture_bytes("amd/k908.co"));
+    code.resize(4 << 20, 0);
+    dir.write("k.zst", zstd(&code));
+    dir.write("k.tar.zst", zstd(&tar(&[("k.co", &code)])));
+    for name in ["k.zst", "k.tar.zst"] {
+        let listed = dir
+            .command("list")
+            .arg(name)
+            .env("OBUNDLE_MAX_SIZE", "1000000")
+            .run();
+        listed.exits(2).says("over the limit");
+    }
+    let name = "n".repeat(2 << 20);
+    dir.write("name.tar.zst", zstd(&tar(&[(&name, b"")])));
+    dir.run("list name.tar.zst").exits(2).says("headers");
+}
+
+#[test]
+fn packages_are_never_rewritten() {
+    let (dir, names) = packages();
+    dir.run("shrink all -o out").succeeds().prints("not write");
+    for name in names {
+        let [old, new] = ["all", "out"].map(|tree| dir.read(format!("{tree}/{name}")));
+        assert_eq!(old, new, "{name}");
+        let pruned = dir.run(&format!("prune all/{name} --keep gfx1100 -o pruned"));
+        pruned.exits(2).says("unpack it first");
+        assert!(!dir.has("pruned"));
+    }
+}
