@@ -13,7 +13,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         return;
     };
     let mut edits = Edits::new();
-    edits.keep_layout(data.len() % 5 == 0);
+    edits.keep_layout(data.len().is_multiple_of(5));
     for (number, image) in images.iter().enumerate() {
         match (number + data.len()) % 3 {
             0 if image.is_device_code() => edits.insert(image.location(), Edit::Remove),
