@@ -149,7 +149,7 @@ route_aarch64() {
   done
   diff -r x86_64 aarch64
   with_maturin "$root/packaging/wheel.sh" dist aarch64
-  python3 -m zipfile --extract dist/obundle-*abi3*manylinux2014_aarch64.whl wheel
+  python3 -m zipfile --extract dist/obundle-*abi3*manylinux2014_aarch64*.whl wheel
   readelf --file-header wheel/obundle/_native.abi3.so | grep AArch64
   cmp wheel/*.data/scripts/obundle obundle-aarch64
 }
