@@ -269,3 +269,15 @@ fn excluded_files_and_members_are_not_read() {
             .succeeds();
     }
 }
+
+#[test]
+fn embedded_code_for_a_kept_gpu_does_not_get_the_registered_bundles_emptied() {
+    let dir = Dir::new();
+    let embedding = object_with(&[&fixture_bytes("amd/k906.co")]);
+    let file = archive(&[("e.o", &embedding), ("a.o", &fixture_bytes("amd/a.o"))]);
+    dir.write("lib.a", &file)
+        .run("prune lib.a -k gfx906 -o out.a")
+        .succeeds()
+        .says("2 images for other GPUs had to stay");
+    assert!(dir.read("out.a") == file);
+}

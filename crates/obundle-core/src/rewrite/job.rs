@@ -204,10 +204,11 @@ impl<'a> Job<'a> {
             .iter()
             .map(|container| keeper.wanted(container))
             .collect();
+        // Embedded code is no reason to empty what the library registers with the runtime.
         let with_wanted = containers
             .iter()
             .zip(&wanted)
-            .filter(|(_, wanted)| wanted.contains(&true));
+            .filter(|(container, wanted)| !container.is_embedded && wanted.contains(&true));
         let useful: HashSet<Key> = with_wanted
             .map(|(container, _)| container.library.key())
             .collect();
@@ -231,7 +232,7 @@ impl<'a> Job<'a> {
         for ((container, wanted), decision) in
             containers.iter().zip(wanted).zip(&mut self.decisions)
         {
-            let is_useful = useful.contains(&container.library.key());
+            let is_useful = container.is_embedded || useful.contains(&container.library.key());
             let is_loose = matches!(container.layout, Layout::Bare | Layout::Kpack)
                 && container.is_packaged
                 && container.is_whole_library;
