@@ -135,3 +135,24 @@ fn the_new_directory_may_be_behind_a_link_but_needs_a_parent() {
         .exits(2)
         .says("'absent/out': No such file or directory\n");
 }
+
+#[test]
+fn a_read_only_record_of_a_vendored_package_stays_true_and_so_does_its_line() {
+    let dir = with_fixtures();
+    let names = ["pkg/_vendor/lib.so", "pkg/_vendor/dep-2.dist-info/RECORD"];
+    let inner = format!("site/{}", names[1]);
+    dir.write(format!("site/{}", names[0]), dir.read("amd/two.so"));
+    dir.write(&inner, record(&dir, "site/pkg/_vendor", &["lib.so"]));
+    dir.write(format!("site/{RECORD}"), record(&dir, "site", &names));
+    let mut permissions = dir.path(&inner).metadata().unwrap().permissions();
+    permissions.set_readonly(true);
+    std::fs::set_permissions(dir.path(&inner), permissions).unwrap();
+    dir.run("shrink site -o out").succeeds();
+    let new_inner = dir.text(format!("out/{}", names[1]));
+    assert_ne!(new_inner, dir.text(&inner));
+    assert_eq!(new_inner, record(&dir, "out/pkg/_vendor", &["lib.so"]));
+    assert_eq!(
+        dir.text(format!("out/{RECORD}")),
+        record(&dir, "out", &names)
+    );
+}

@@ -1,5 +1,6 @@
 //! Rebuilds each file of the input, writes it to the side, and reads it back.
 
+use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, Metadata};
 use std::path::{Path, PathBuf};
@@ -140,6 +141,13 @@ impl<'a> Input<'a> {
             false => stager.file(&self.file, self.path())?,
         }
         if stager.has_records {
+            // A package's record lists those of the packages that it vendors, so they come first.
+            records.sort_by_cached_key(|path| {
+                Reverse(
+                    path.canonicalize()
+                        .map_or(0, |real| real.components().count()),
+                )
+            });
             records
                 .iter()
                 .try_for_each(|record| stager.record(record))?;
@@ -325,11 +333,13 @@ impl Stager<'_> {
         let Some(new) = records::updated(path, &self.staged().changes)? else {
             return Ok(());
         };
-        let mut output = Output::create(
-            &self.in_copy(path).unwrap_or_else(|| path.to_owned()),
-            Mode::Usual,
-        )?;
+        let mut output = match self.in_copy(path) {
+            // The copy that is there may be read-only.
+            Some(copy) => Output::create_in_place(&copy, Mode::like(path))?,
+            None => Output::create(path, Mode::Usual)?,
+        };
         output.put(&new)?;
+        self.note_change(path, Some(&Bytes::from(new).into()))?;
         self.add_output(output)
     }
 
