@@ -93,10 +93,10 @@ fn summary(done: &Report, keep: &Keep) -> Vec<String> {
         let images = counted(done.kept_for_check, "small image");
         lines.push(format!("That includes {images} for other GPUs, so that `check` still shows that kernels are missing."));
     }
-    if let Some(newest) = done.ptx_dropped.last() {
-        let names = Vec::from_iter(done.ptx_dropped.iter().map(ToString::to_string)).join(", ");
+    if !done.ptx_dropped.is_empty() {
+        let names = Vec::from_iter(done.ptx_dropped.iter().map(ToString::to_string)).join(",");
         lines.push(format!(
-            "PTX is gone ({names}): GPUs that compiled it when loading no longer can. --keep {newest} keeps it."
+            "PTX is gone: GPUs that compiled it when loading no longer can. --keep {names} keeps it."
         ));
     }
     lines

@@ -52,7 +52,10 @@ impl<T> AssessedFile<T> {
         let is_filtered = containers().any(|container| container.is_filtered);
         if containers().all(|container| container.images.is_empty()) {
             return match &self.end.absence {
-                _ if is_filtered => plain(Verdict::No, "--target selects none of its code".into()),
+                _ if is_filtered => plain(
+                    Verdict::No,
+                    "--target or --kind selects none of its code".into(),
+                ),
                 Some(Absence::DebugFile | Absence::Excluded) | None => {
                     plain(Verdict::HostOnly, self.end.why_no_code())
                 }
@@ -110,7 +113,7 @@ impl<T> AssessedFile<T> {
             (judgement.verdict, judgement.reason) = (Verdict::Unknown, self.end.why_no_code());
         }
         if is_filtered {
-            judgement.reason += "; only what --target selects was judged";
+            judgement.reason += "; only what --target or --kind selects was judged";
         }
         judgement
     }
