@@ -156,3 +156,17 @@ fn a_read_only_record_of_a_vendored_package_stays_true_and_so_does_its_line() {
         record(&dir, "out", &names)
     );
 }
+
+#[cfg(unix)]
+#[test]
+fn a_link_to_a_file_that_is_left_out_is_reported() {
+    let dir = with_fixtures();
+    for name in ["k906.co", "k908.co"] {
+        dir.write(format!("in/{name}"), dir.read(format!("amd/{name}")));
+    }
+    std::os::unix::fs::symlink("k906.co", dir.path("in/link.co")).unwrap();
+    dir.run("prune in -k gfx908 -o out")
+        .succeeds()
+        .says("link.co: it links to a file that was left out");
+    assert!(!dir.has("out/k906.co"));
+}

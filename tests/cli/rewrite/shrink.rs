@@ -377,3 +377,11 @@ fn bundle_writes_the_fatbin_that_nvcc_wrote_and_an_offload_binary() {
     assert!(dir.read("out").starts_with(b"\x10\xff\x10\xad\x01"));
     assert!(contents(&dir, "out") == contents(&dir, "amd/k906.co amd/k908.co"));
 }
+
+#[test]
+fn host_bitcode_cannot_be_pruned() {
+    let dir = with_fixtures();
+    dir.run("prune amd/host_lto.o -k gfx908 -o out")
+        .exits(2)
+        .says("LLVM bitcode");
+}

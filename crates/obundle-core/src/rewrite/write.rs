@@ -14,6 +14,7 @@ use super::settings::Destination;
 use crate::edit::{Edit, Edits, Monitor, Rebuilt, Untouched};
 use crate::error::{Cause, Locate, Result};
 use crate::format::file::directory;
+use crate::image_info::Kind;
 use crate::location::Location;
 use crate::options::Options;
 use crate::os;
@@ -93,6 +94,9 @@ impl<'a> Input<'a> {
         let problem = match self.file.load() {
             Ok(bytes) if bytes.starts_with(b"!<thin>") => {
                 "a thin archive only names its members; prune those"
+            }
+            Ok(bytes) if Kind::of(&bytes) == Kind::Bitcode => {
+                "it is LLVM bitcode, which only its compiler can change; prune what is linked from it"
             }
             Ok(bytes) if Object::parse(&bytes).is_ok_and(|object| object.is_signed()) => {
                 "it is signed, and pruning would break the signature; prune before signing"
@@ -207,6 +211,17 @@ impl Stager<'_> {
                         .push((Location::of_path(path), remark));
                 }
                 _ => {}
+            }
+        }
+        for (link, _) in self.input.entries.iter().filter(|it| it.1.is_symlink()) {
+            let target = link.metadata().and_then(|it| os::identity(link, &it));
+            let edited = target.ok().and_then(|it| edited_names.get(&it));
+            if let Some(Edit::Remove) = edited.and_then(|it| self.edits.get(&Location::of_path(it)))
+            {
+                let remark = "it links to a file that was left out".to_owned();
+                self.staged()
+                    .remarks
+                    .push((Location::of_path(link), remark));
             }
         }
         let files = self
