@@ -68,7 +68,8 @@ pub use limits::{Limit, Limits, OverLimit};
 pub use location::{FileName, Location};
 pub use options::{Checks, Options};
 pub use rewrite::{
-    Destination, FileReport, Keep, LeftAlone, Report, Selector, Settings, prune, replace, shrink,
+    Destination, FileReport, Keep, Report, Selector, Settings, UntouchedReport, prune, replace,
+    shrink,
 };
 pub use select::Selection;
 pub use source::{Bytes, Rope};

@@ -22,7 +22,7 @@ use crate::reading;
 use crate::status::Status;
 use compare::Difference;
 use input::Input;
-use snapshot::{Snapshot, Survey};
+use snapshot::{Snapshot, Snapshotter};
 
 /// Show the targets and kernels that were added, removed or changed
 #[derive(clap::Args)]
@@ -153,9 +153,9 @@ fn read_sides(
     );
     let [old, new] =
         (inputs.each_ref()).map(|input| input.is_json().then(|| baseline::read(input, names)));
-    let survey = |input, other: Option<&(Snapshot, Outcome)>| {
+    let snapshot_of = |input, other: Option<&(Snapshot, Outcome)>| {
         let (launch, baseline) = (args.launch.launch(), other.map(|side| &side.0));
-        Survey {
+        Snapshotter {
             names,
             launch,
             baseline,
@@ -163,8 +163,8 @@ fn read_sides(
         .take(input)
     };
     let is_baseline = old.is_some();
-    let mut old = old.map_or_else(|| survey(&inputs[0], new.as_ref()), Ok)?;
-    let new = new.map_or_else(|| survey(&inputs[1], is_baseline.then_some(&old)), Ok)?;
+    let mut old = old.map_or_else(|| snapshot_of(&inputs[0], new.as_ref()), Ok)?;
+    let new = new.map_or_else(|| snapshot_of(&inputs[1], is_baseline.then_some(&old)), Ok)?;
     // Everything would count as gained, and a gate would pass.
     if !is_baseline && !old.0.has_binary && old.1.errors.is_empty() {
         let problem = match args.old.is_dir() {

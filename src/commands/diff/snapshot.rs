@@ -140,14 +140,14 @@ pub struct Snapshot {
 
 /// Takes snapshots of binaries.
 #[derive(Clone, Copy)]
-pub struct Survey<'a> {
+pub struct Snapshotter<'a> {
     pub names: &'a Names,
     pub launch: Launch,
     /// The other side, if it is a baseline. Only what that could have listed is compared.
     pub baseline: Option<&'a Snapshot>,
 }
 
-impl Survey<'_> {
+impl Snapshotter<'_> {
     pub fn take(self, input: &Input<'_>) -> Result<(Snapshot, Outcome)> {
         let inspect =
             |container: &Container, reader: &mut Reader, emit: &mut dyn FnMut(Snapshot)| {

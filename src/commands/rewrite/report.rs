@@ -3,7 +3,7 @@ use std::io::{self, Write};
 
 use gpu_code_object::Needs;
 use obundle_core::internal::wording::{and_more, byte_size, counted, listed};
-use obundle_core::{FileName, LeftAlone, Report, Settings};
+use obundle_core::{FileName, Report, Settings, UntouchedReport};
 
 use super::Shared;
 use crate::message;
@@ -56,7 +56,7 @@ pub fn print(
         print_files(&mut out, report, args.long)?;
     }
     for item in &report.untouched {
-        print_left_alone(&mut out, item)?;
+        print_untouched(&mut out, item)?;
         if !item.files.iter().all(is_one_file) {
             print_names(&mut out, &item.files, args.long)?;
         }
@@ -124,7 +124,7 @@ fn print_files(out: &mut Out, report: &Report, long: bool) -> io::Result<()> {
     Ok(())
 }
 
-fn print_left_alone(out: &mut Out, item: &LeftAlone) -> io::Result<()> {
+fn print_untouched(out: &mut Out, item: &UntouchedReport) -> io::Result<()> {
     let what = match item.containers {
         0 => counted(item.files.len(), "file"),
         count => format!("{} ({})", counted(count, "container"), byte_size(item.size)),

@@ -126,11 +126,11 @@ impl<'a> Job<'a> {
             .iter()
             .filter(|error| input.holds(error.location().path()))
         {
-            report.leave_alone(error.location(), &error.message(), 0, 0);
+            report.add_untouched(error.location(), &error.message(), 0, 0);
         }
         for container in &survey.containers {
             if let Some((file, reason)) = &container.read_only {
-                report.leave_alone(file, reason, 1, container.size);
+                report.add_untouched(file, reason, 1, container.size);
             }
         }
         let mut reasons = survey
@@ -261,7 +261,7 @@ impl<'a> Job<'a> {
             };
             if let Some(reason) = obstacle {
                 self.report
-                    .leave_alone(&container.library, reason, 1, container.size);
+                    .add_untouched(&container.library, reason, 1, container.size);
                 self.report.undropped += unwanted().count() as u64;
                 continue;
             }
@@ -288,7 +288,7 @@ impl<'a> Job<'a> {
                 }
                 Some(Err(reason)) => {
                     self.report
-                        .leave_alone(&container.library, reason, 1, container.size)
+                        .add_untouched(&container.library, reason, 1, container.size)
                 }
                 None => {}
             }
@@ -321,7 +321,7 @@ impl<'a> Job<'a> {
             (staged.output.clone(), staged.length, staged.size_on_disk);
         report.notes.append(&mut staged.remarks);
         for item in &staged.untouched {
-            report.leave_alone(&item.location, &item.reason, item.containers, item.size);
+            report.add_untouched(&item.location, &item.reason, item.containers, item.size);
         }
         let rewritten: HashSet<Key> = staged.rewritten.iter().map(Location::key).collect();
         let mut lengths: HashMap<Key, [u64; 2]> = staged

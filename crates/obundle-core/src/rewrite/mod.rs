@@ -18,6 +18,6 @@ mod write;
 pub use estimate::{Estimate, estimate};
 pub use job::{prune, replace, shrink};
 pub use keep::Keep;
-pub use report::{FileReport, LeftAlone, Report};
+pub use report::{FileReport, Report, UntouchedReport};
 pub use settings::{Destination, Settings};
 pub use swap::Selector;

@@ -25,7 +25,7 @@ pub struct Report {
     /// The same without holes.
     pub size_on_disk: [u64; 2],
     /// What was left as it is, by reason.
-    pub untouched: Vec<LeftAlone>,
+    pub untouched: Vec<UntouchedReport>,
     /// The libraries and other files that changed, on disk or in a wheel.
     pub files: Vec<FileReport>,
     /// The code objects and kpack archives that were left out of a wheel or a directory.
@@ -56,7 +56,7 @@ pub struct Report {
 /// Containers that were left as they are, for one reason.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
-pub struct LeftAlone {
+pub struct UntouchedReport {
     /// Why.
     pub reason: String,
     /// How many.
@@ -79,7 +79,7 @@ pub struct FileReport {
 }
 
 impl Report {
-    pub(super) fn leave_alone(
+    pub(super) fn add_untouched(
         &mut self,
         location: &Location,
         reason: &str,
@@ -88,7 +88,7 @@ impl Report {
     ) {
         let position = self.untouched.iter().position(|item| item.reason == reason);
         let index = position.unwrap_or_else(|| {
-            self.untouched.push(LeftAlone {
+            self.untouched.push(UntouchedReport {
                 reason: reason.to_owned(),
                 containers: 0,
                 size: 0,
