@@ -71,9 +71,9 @@ impl Shared {
 #[derive(clap::Args)]
 #[group(skip)]
 struct Compressing {
-    /// zstd's level, up to 22; 19 saves more and takes ten times as long
-    #[arg(long, value_name = "N", default_value_t = Settings::default().level, value_parser = clap::value_parser!(i32).range(1..=22))]
-    level: i32,
+    /// zstd's level, up to 22; 19 saves more and takes ten times as long [default: 9]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(i32).range(1..=22))]
+    level: Option<i32>,
     /// The oldest ROCm to be served [default: the file's own major release]
     #[arg(long, value_name = "X.Y")]
     rocm: Option<RocmVersion>,
@@ -84,7 +84,8 @@ struct Compressing {
 
 impl Compressing {
     fn apply(&self, mut settings: Settings) -> Settings {
-        (settings.level, settings.rocm, settings.driver) = (self.level, self.rocm, self.driver);
+        settings.level = self.level.unwrap_or(settings.level);
+        (settings.rocm, settings.driver) = (self.rocm, self.driver);
         settings
     }
 }

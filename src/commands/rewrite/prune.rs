@@ -39,6 +39,9 @@ pub fn run(args: &Args) -> Result<Status> {
         args.compressing.apply(shared.settings()?),
         shared.destination()?,
     );
+    if args.compressing.level.is_some() && !args.compress {
+        message::warning("--level has no effect without --compress");
+    }
     let done = obundle_core::prune(
         &shared.path,
         &keep,

@@ -385,3 +385,13 @@ fn host_bitcode_cannot_be_pruned() {
         .exits(2)
         .says("LLVM bitcode");
 }
+
+#[test]
+fn prune_says_that_a_level_alone_compresses_nothing() {
+    let dir = with_fixtures();
+    dir.run("prune amd/two.so -k gfx908 --level 19 -o out")
+        .succeeds()
+        .says("without --compress");
+    dir.run("prune amd/two.so -k gfx908 --level 19 --compress -o out")
+        .succeeds_quietly();
+}
