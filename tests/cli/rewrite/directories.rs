@@ -167,6 +167,6 @@ fn a_link_to_a_file_that_is_left_out_is_reported() {
     std::os::unix::fs::symlink("k906.co", dir.path("in/link.co")).unwrap();
     dir.run("prune in -k gfx908 -o out")
         .succeeds()
-        .says("link.co: it links to a file that was left out");
+        .prints("link.co: it links to a file that was left out");
     assert!(!dir.has("out/k906.co"));
 }
