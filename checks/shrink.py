@@ -103,7 +103,9 @@ def nvlink_agrees(original: Path, shrunk: Path) -> None:
             run("cp", archive, directory / "libcudadevrt.a")
             inputs = FIXTURES / "nvidia/rdc.o", "--keep-system-libraries", "libcudadevrt.a"
             run(CUDA / "nvlink", "-arch=sm_90", *inputs, "-o", "out.cubin", cwd=directory)
-            require(b"memcpy_3d_device" in (directory / "out.cubin").read_bytes(), "nothing was linked")
+            require(
+                b"memcpy_3d_device" in (directory / "out.cubin").read_bytes(), "nothing was linked"
+            )
             return digest(directory / "out.cubin")
 
     expect_equal(linked(shrunk), linked(original))
