@@ -1,80 +1,73 @@
 #!/usr/bin/env python3
-"""Compares real package files with their unpacked files, and a SYCL library with its image table.
-
-checks/package_files.py OBUNDLE
-"""
+"""Compare package files with their unpacked files, and a SYCL library with its image table."""
 
 import json
-import os
-import subprocess
 import sys
-import tempfile
 from pathlib import Path
-from typing import Any
 
-CACHE = Path(
-    os.environ.get("OBUNDLE_CHECKS_CACHE")
-    or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "obundle-checks"
+from harness import (
+    CACHE,
+    Obundle,
+    Score,
+    argument_parser,
+    expect_same_items,
+    prepare,
+    run,
+    scratch,
 )
 
-
-def run(*command: str | Path) -> str:
-    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
-
-
-def report(obundle: Path, command: str, path: Path) -> Any:
-    return json.loads(run(obundle, command, "--json", path))
+DEB = CACHE / "packages/librocrand1"
+CONDA = CACHE / "packages/libnvjpeg-static"
+SYCL = CACHE / "wheels/onemkl-sycl"
 
 
-def kernels(obundle: Path, path: Path) -> list[str]:
-    """Every field of every kernel, but for the name of its file."""
-    rows = report(obundle, "kernels", path)["kernels"]
-    return sorted(json.dumps({**row, "path": None, "members": None}) for row in rows)
+def expect_same_kernels(obundle: Obundle, package: Path, unpacked: Path) -> None:
+    """Compare every field of every kernel, but for the name of its file."""
+    packed, plain = (
+        [
+            json.dumps({**row, "path": None, "members": None})
+            for row in obundle.json("kernels", path)["kernels"]
+        ]
+        for path in (package, unpacked)
+    )
+    print(f"     {len(plain)} kernels")
+    expect_same_items(packed, plain)
 
 
-def compare(obundle: Path, package: Path, unpacked: Path) -> tuple[bool, str]:
-    packed, plain = kernels(obundle, package), kernels(obundle, unpacked)
-    return bool(plain) and packed == plain, f"{len(packed)} kernels, {len(plain)} unpacked"
-
-
-def deb(obundle: Path, work: Path) -> tuple[bool, str]:
-    [package] = (CACHE / "packages/librocrand1").glob("*.deb")
+def deb(obundle: Obundle, work: Path) -> None:
+    [package] = DEB.glob("*.deb")
     run("dpkg-deb", "--extract", package, work)
-    return compare(obundle, package, work)
+    expect_same_kernels(obundle, package, work)
 
 
-def conda(obundle: Path, work: Path) -> tuple[bool, str]:
-    [package] = (CACHE / "packages/libnvjpeg-static").rglob("*.conda")
+def conda(obundle: Obundle, work: Path) -> None:
+    [package] = CONDA.rglob("*.conda")
     run("unzip", "-q", package, "-d", work)
     [files] = work.glob("pkg-*.tar.zst")
     (work / "files").mkdir()
     run("tar", "--extract", "--file", files, "--directory", work / "files")
-    return compare(obundle, package, work / "files")
+    expect_same_kernels(obundle, package, work / "files")
 
 
-def sycl(obundle: Path, work: Path) -> tuple[bool, str]:
+def sycl(obundle: Obundle, work: Path) -> None:
     [library] = (CACHE / "unpacked/onemkl-sycl").rglob("*.so.*")
-    [wheel] = (CACHE / "wheels/onemkl-sycl").glob("*.whl")
+    [wheel] = SYCL.glob("*.whl")
     run("objcopy", "-O", "binary", "--only-section=.tgtimg", library, work / "table")
-    table = memoryview((work / "table").read_bytes()).cast("Q")
-    expected = sorted(("spirv", size) for size in table[1::2])
-    images = report(obundle, "list", wheel)["images"]
-    listed = sorted((image["kind"], image["size"]) for image in images)
-    return bool(
-        listed
-    ) and listed == expected, f"{len(listed)} images, {len(expected)} in the table"
+    sizes = memoryview((work / "table").read_bytes()).cast("Q")[1::2]
+    print(f"     {len(sizes)} images")
+    expect_same_items(
+        ((image["kind"], image["size"]) for image in obundle.json("list", wheel)["images"]),
+        (("spirv", size) for size in sizes),
+    )
 
 
 def main() -> int:
-    if len(sys.argv) != 2:
-        sys.exit(__doc__)
-    failed = 0
-    for check in (deb, conda, sycl):
-        with tempfile.TemporaryDirectory() as work:
-            passed, summary = check(Path(sys.argv[1]).resolve(), Path(work))
-        print(f"{'ok  ' if passed else 'FAIL'} {check.__name__}: {summary}")
-        failed += not passed
-    return int(failed > 0)
+    obundle, score = Obundle(argument_parser(__doc__).parse_args().obundle), Score()
+    prepare([DEB, CONDA, SYCL])
+    for check in deb, conda, sycl:
+        with score.check(check.__name__), scratch() as work:
+            check(obundle, work)
+    return score.finish()
 
 
 if __name__ == "__main__":

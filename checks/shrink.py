@@ -118,12 +118,18 @@ def pip_installs_it(original: Path, shrunk: Path) -> None:
 
     expect_equal(headers(shrunk), headers(original))
     run("unzip", "-tq", shrunk)
-    with zipfile.ZipFile(shrunk) as archive:
-        (record,) = (name for name in archive.namelist() if name.endswith(".dist-info/RECORD"))
-        for name, listed, size in csv.reader(archive.read(record).decode().splitlines()):
-            contents = archive.read(name)
+    with zipfile.ZipFile(original) as old, zipfile.ZipFile(shrunk) as new:
+        (record,) = (name for name in new.namelist() if name.endswith(".dist-info/RECORD"))
+        old_rows, new_rows = (
+            list(csv.reader(archive.read(record).decode().splitlines())) for archive in (old, new)
+        )
+        for old_row, (name, listed, size) in zip(old_rows, new_rows, strict=True):
+            contents = new.read(name)
             found = base64.urlsafe_b64encode(hashlib.sha256(contents).digest()).decode()
-            if name != record:
+            # Published wheels have rows without a hash, which must stay as they are.
+            if name == record or contents == old.read(name):
+                expect_equal([name, listed, size], old_row)
+            else:
                 expect_equal((listed, size), (f"sha256={found.rstrip('=')}", str(len(contents))))
     platform = shrunk.stem.rpartition("-")[2].partition(".")[0]
     foreign = "--python-version", "3.12", "--platform", platform, "--only-binary=:all:"

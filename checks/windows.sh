@@ -144,7 +144,8 @@ extracted_names_are_portable() {
 
 list() {
   obundle list 'F:\amd\w.dll' | grep gfx1100
-  obundle list --json "F:\\" | python3 -c 'import json, sys; assert len(json.load(sys.stdin)["images"]) > 100'
+  # That library's fatbins hold filler.
+  obundle list --json "F:\\" --exclude cuda.so | python3 -c 'import json, sys; assert len(json.load(sys.stdin)["images"]) > 100'
 }
 
 kernels() {
@@ -202,7 +203,10 @@ prune() {
 shrink() {
   mkdir -p 'a b/lib'
   cp "$fixtures"/amd/{two.so,lib.a,w.dll} "$fixtures/nvidia/multi.so" 'a b/lib'
-  (cd 'a b' && python3 -m zipfile --create ../a.whl lib)
+  # Stored, since a deflated wheel of such small files would grow and be left alone.
+  (cd 'a b' && python3 -c 'import sys, zipfile
+with zipfile.ZipFile("../a.whl", "w") as wheel:
+    for name in sys.argv[1:]: wheel.write(name)' lib/*)
   obundle shrink "$here\\a b" -o "$here\\small"
   obundle shrink a.whl --in-place
   obundle shrink 'a b' --in-place
