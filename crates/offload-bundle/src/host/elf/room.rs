@@ -47,8 +47,14 @@ impl Room {
     pub fn find(image: &Image, count: u64, addressed: &[usize]) -> Option<Room> {
         let needs_indices =
             |header: &Header| header.kind == SHT_SYMTAB_SHNDX || header.kind == elf::SHT_GROUP.0;
+        // The growing table would overwrite a loader's table that no section describes.
+        let is_outside_sections = |&(_, tag, address): &(u64, u64, u64)| {
+            let offset = image.offset_of(address, 1);
+            TABLE_TAGS.contains(&tag) && offset.and_then(|at| image.section_at(at)).is_none()
+        };
         if image.headers().len() >= super::SHN_LORESERVE
             || image.headers().iter().any(needs_indices)
+            || image.dynamic().ok()?.iter().any(is_outside_sections)
         {
             return None;
         }

@@ -113,16 +113,20 @@ fn zeroed_memory_at_the_address_of_a_container_keeps_the_layout() {
 
 #[test]
 fn the_table_does_not_grow_over_a_section_without_contents() {
-    let mut old = File::open("bfd.so");
-    let elf = Elf::parse(&old.bytes).unwrap();
-    let mut names = elf
-        .section_headers
-        .iter()
-        .map(|h| &elf.shdr_strtab[h.sh_name]);
-    let index = names.position(|name| name == ".gnu.hash").unwrap();
-    let kind = elf.header.e_shoff as usize + 64 * index + 4;
-    old.bytes[kind..][..4].fill(0);
-    assert_eq!(old.shorten(200).bytes.len(), old.bytes.len());
+    const KIND_AT: usize = 4;
+    const SIZE_AT: usize = 32;
+    for field in [KIND_AT, SIZE_AT] {
+        let mut old = File::open("bfd.so");
+        let elf = Elf::parse(&old.bytes).unwrap();
+        let mut names = elf
+            .section_headers
+            .iter()
+            .map(|h| &elf.shdr_strtab[h.sh_name]);
+        let index = names.position(|name| name == ".gnu.hash").unwrap();
+        let header = elf.header.e_shoff as usize + 64 * index;
+        old.bytes[header + field..][..4].fill(0);
+        assert_eq!(old.shorten(200).bytes.len(), old.bytes.len());
+    }
 }
 
 #[test]
