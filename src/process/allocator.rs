@@ -41,17 +41,21 @@ fn checked(block: *mut u8) -> *mut u8 {
     block
 }
 
-/// glibc reserves 64 MiB of addresses for each thread that allocates. Under `ulimit -v`, that would
-/// make the result depend on the number of threads.
-#[cfg(unix)]
-pub fn fit_address_limit() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    if rustix::process::getrlimit(rustix::process::Resource::As)
-        .current
-        .is_some()
-    {
-        // SAFETY: the call takes no pointer, and no other thread is running yet.
-        unsafe { libc::mallopt(libc::M_ARENA_MAX, 1) };
+/// To be called before any thread is started.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+pub fn configure_glibc() {
+    use rustix::process::{Resource, getrlimit};
+
+    // SAFETY: the call takes no pointer.
+    let set = |option, value: usize| unsafe { libc::mallopt(option, value as libc::c_int) };
+    // By default glibc moves large blocks to its heap, where their alignment leaves gaps that can
+    // double the memory in use.
+    set(libc::M_MMAP_THRESHOLD, HUGE_PAGE);
+    set(libc::M_TRIM_THRESHOLD, 2 * HUGE_PAGE);
+    // It reserves 64 MiB of addresses for each thread that allocates. Under `ulimit -v`, that would
+    // make the result depend on the number of threads.
+    if getrlimit(Resource::As).current.is_some() {
+        set(libc::M_ARENA_MAX, 1);
     }
 }
 

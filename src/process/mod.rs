@@ -7,7 +7,8 @@ mod signals;
 /// `failure_status` is the exit status for an input that goes away, and for a lack of memory.
 #[cfg(unix)]
 pub fn set_up(failure_status: u8) {
-    allocator::fit_address_limit();
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    allocator::configure_glibc();
     signals::install(failure_status);
 }
 
