@@ -126,7 +126,9 @@ fn write_all<'a>(jobs: impl IntoIterator<Item = (&'a mut Output, &'a Rope)>) -> 
     let tasks = Mutex::new(tasks);
     let work = || -> Result<()> {
         // For a small job, faulting in a whole chunk of buffer costs more than the extra calls.
-        let mut buffer = vec![0; (longest as usize / 8).clamp(SMALL_BUFFER, CHUNK_LEN)];
+        // Writes of a power of two let the page cache use its largest pages.
+        let len = (longest / 16).clamp(SMALL_BUFFER as u64, CHUNK_LEN as u64);
+        let mut buffer = vec![0; len.next_power_of_two() as usize];
         let next = || tasks.lock().ok()?.next();
         while let Some(((path, file, rope), start)) = next() {
             let write = |chunk: &[u8], position| write_all_at(file, chunk, position).writing(path);

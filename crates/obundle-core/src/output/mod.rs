@@ -27,6 +27,7 @@ use temporaries::with_temporaries;
 const MAX_OPEN: usize = 256;
 const MAX_SYMLINKS: usize = 40;
 const STREAM_MEMORY: usize = 8 << 20;
+const WORTH_PREALLOCATING: u64 = 128 << 10;
 
 /// The permissions of a new file, before the umask.
 #[derive(Clone, Copy, Default)]
@@ -134,7 +135,7 @@ impl Output {
 
     /// Says how much is about to be written.
     pub fn expect(&self, len: u64) {
-        if let (Stage::File(staged), true) = (&self.stage, len >= 1 << 20) {
+        if let (Stage::File(staged), true) = (&self.stage, len >= WORTH_PREALLOCATING) {
             os::preallocate(staged.file(), len);
         }
     }
