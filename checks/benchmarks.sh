@@ -6,10 +6,14 @@ cd "$(dirname "$0")/.."
 
 checks/install.sh --full
 cargo build --locked --release
+# A copy, as if installed. The page cache can hold the linker's own output in larger pages, which
+# adds megabytes to the memory that is reported.
+obundle=target/installed/obundle
+install -D target/release/obundle $obundle
 status=0
-checks/bench.py target/release/obundle || status=1
-checks/bench_inspect.py target/release/obundle --full --scale || status=1
-checks/bench_wheels.py target/release/obundle --full || status=1
+checks/bench.py $obundle || status=1
+checks/bench_inspect.py $obundle --full --scale || status=1
+checks/bench_wheels.py $obundle --full || status=1
 python3 -m venv --clear target/venv
 target/venv/bin/pip install -q .
 checks/bench_python.py target/venv/bin/obundle || status=1

@@ -13,6 +13,7 @@ from harness import FIXTURES, MB, Obundle, Score, Usage, capture, expect_equal, 
 
 MAX_GROWTH = 15  # for ten times the work; the rest is room for noise and for the page cache
 HUGE_BYTES, HUGE_MAX_PEAK = 4200 << 20, 1000 * MB
+DIRECTORY_MAX_PEAK = 50 * MB
 DEVICE = "hipv4-amdgcn-amd-amdhsa--"
 
 Case = Callable[[Obundle, Path, int], list[Usage]]
@@ -63,7 +64,9 @@ def code_objects(obundle: Obundle, directory: Path, count: int) -> list[Usage]:
     for number in range(count):
         (directory / f"{number}.co").write_bytes(code)
     expect_equal(len(obundle.json("kernels", directory)["kernels"]), 4 * count)
-    return [capture([obundle.path, "kernels", "--json", directory])[1]]
+    usage = capture([obundle.path, "kernels", "--json", directory])[1]
+    require(usage.peak < DIRECTORY_MAX_PEAK, f"the files stay in memory: {usage.peak // MB} MB")
+    return [usage]
 
 
 def describe(calls: list[Usage]) -> str:

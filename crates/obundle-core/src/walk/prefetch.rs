@@ -11,7 +11,7 @@ use crate::tree::{Child, File, Listing, Unopened};
 /// Small members are joined into batches of this weight. Less than that in all starts no thread.
 const BATCH_WEIGHT: u64 = 2 << 20;
 /// What listing a member costs, however small it is.
-const MIN_WEIGHT: u64 = 8 << 10;
+const MIN_WEIGHT: u64 = 32 << 10;
 /// A larger member is unpacked to a temporary file, and takes no more memory.
 const MAX_PACKED_WEIGHT: u64 = 16 << 20;
 /// How far ahead each worker may be.
@@ -47,6 +47,10 @@ fn weight(child: &Child) -> u64 {
     }
 }
 
+fn is_packed(child: &Child) -> bool {
+    matches!(child, Child::File(file) if file.cost_to_list().1)
+}
+
 fn list(children: Vec<Child>) -> Vec<Listed> {
     let list = |child| match child {
         Child::File(file) => {
@@ -76,7 +80,11 @@ impl<'a, 'scope, 'env> Prefetch<'a, 'scope, 'env> {
         let room = WEIGHT_PER_WORKER
             .saturating_mul(workers)
             .clamp(1, MAX_WEIGHT_AHEAD);
-        while self.weight_ahead < room && self.waiting.len() > 0 {
+        while self.weight_ahead < room
+            && let Some(next) = self.waiting.as_slice().first()
+            // What needs no unpacking is listed quickly, and would only wait in memory.
+            && (is_packed(next) || self.ahead.len() as u64 <= workers)
+        {
             self.start_batch();
         }
         let Some((batch, weight)) = self.ahead.pop_front() else {
