@@ -1,17 +1,14 @@
 //! Leaves no temporary file behind when a signal ends the program, and turns the signals that stand
 //! for a cut input and a lack of memory into messages.
-//!
-//! The handlers only wake a thread, which does the work.
 
 #![allow(unsafe_code)]
 
 use std::ffi::c_int;
 use std::io::{self, Write};
-use std::time::Duration;
 use std::{mem, ptr, thread};
 
 use obundle_core::internal::input::with_suspect_file;
-use obundle_core::internal::output::remove_temporaries;
+use obundle_core::internal::output::{before_first_temporary, remove_temporaries};
 use signal_hook::consts::{SIGABRT, SIGBUS, SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level;
@@ -28,34 +25,32 @@ pub fn install(failure_status: u8) {
         // The standard library's handler would be called first, and would end the process.
         libc::signal(SIGBUS, libc::SIG_DFL);
     }
+    for signal in [SIGBUS, SIGABRT] {
+        // SAFETY: the thread raises these itself, and the handler never returns to it.
+        let _ = unsafe { low_level::register(signal, move || fail(signal, failure_status)) };
+    }
+    // Most jobs have no named temporary, and a thread is a tenth of the time of a small one.
+    before_first_temporary(watch_for_interruption);
+}
+
+/// These signals can arrive at any point, so their handlers only wake a thread.
+fn watch_for_interruption() {
     let Ok(mut signals) = Signals::new::<_, c_int>([]) else {
         return;
     };
     let handle = signals.handle();
     let wait = move || {
-        signals
-            .forever()
-            .for_each(|signal| end(signal, failure_status))
+        for signal in signals.forever() {
+            remove_temporaries();
+            let _ = low_level::emulate_default_handler(signal);
+        }
     };
-    if thread::Builder::new()
-        .stack_size(64 << 10)
-        .spawn(wait)
-        .is_err()
-    {
+    if (thread::Builder::new().stack_size(64 << 10).spawn(wait)).is_err() {
         return;
     }
-    let ending = [SIGINT, SIGTERM, SIGHUP]
-        .into_iter()
-        .filter(|signal| !is_ignored(*signal));
-    for signal in ending {
-        let _ = handle.add_signal(signal);
-    }
-    // Returning from these would repeat the fault or abort at once, so their thread waits instead.
-    for signal in [SIGBUS, SIGABRT] {
-        if handle.add_signal(signal).is_ok() {
-            // SAFETY: sleeping is async-signal-safe.
-            let _ =
-                unsafe { low_level::register(signal, || thread::sleep(Duration::from_secs(10))) };
+    for signal in [SIGINT, SIGTERM, SIGHUP] {
+        if !is_ignored(signal) {
+            let _ = handle.add_signal(signal);
         }
     }
 }
@@ -71,9 +66,12 @@ fn is_ignored(signal: c_int) -> bool {
 }
 
 /// It allocates nothing, since memory may have run out.
-fn end(signal: c_int, failure_status: u8) {
+fn fail(signal: c_int, failure_status: u8) {
+    // The failed thread may hold a lock that is needed here. SIGALRM then ends the program.
+    // SAFETY: the call takes no pointer.
+    unsafe { libc::alarm(10) };
     remove_temporaries();
-    if signal != SIGBUS && !(signal == SIGABRT && has_failed()) {
+    if signal == SIGABRT && !has_failed() {
         let _ = low_level::emulate_default_handler(signal);
     }
     with_suspect_file(|path| {

@@ -120,7 +120,7 @@ pub mod internal {
         pub use crate::os::{cores, is_same_file, path_from_bytes};
     }
     pub mod output {
-        pub use crate::output::{Batch, Mode, Output, remove_temporaries};
+        pub use crate::output::{Batch, Mode, Output, before_first_temporary, remove_temporaries};
     }
     pub mod response_file {
         pub use crate::response_file::*;

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use super::temporaries::with_temporaries;
+use super::temporaries::{announce_temporary, with_temporaries};
 
 pub struct StagedDirectory {
     /// `None` once it is in place.
@@ -29,6 +29,7 @@ impl StagedDirectory {
         let parent = destination.parent().unwrap_or(&destination);
         // The error for a temporary directory would name that, and not the missing parent.
         fs::metadata(parent)?;
+        announce_temporary();
         let path = with_temporaries(|known| {
             let mut builder = tempfile::Builder::new();
             let path = builder

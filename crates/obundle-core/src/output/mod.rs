@@ -20,8 +20,8 @@ use crate::location::Location;
 use crate::os;
 pub(crate) use directory::StagedDirectory;
 use staged::StagedFile;
-pub use temporaries::remove_temporaries;
 use temporaries::with_temporaries;
+pub use temporaries::{before_first_temporary, remove_temporaries};
 
 /// Outputs beyond this many are closed while they wait, to stay clear of the limit on descriptors.
 const MAX_OPEN: usize = 256;

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 use super::Mode;
-use super::temporaries::with_temporaries;
+use super::temporaries::{announce_temporary, with_temporaries};
 use crate::os::{create_new, create_unnamed, inherit, link};
 
 /// The file has no name for as long as the system allows, so that not even SIGKILL leaves it behind.
@@ -106,6 +106,7 @@ impl StagedFile {
         create: impl Fn(&Path) -> io::Result<T>,
     ) -> io::Result<T> {
         static NEXT: AtomicU64 = AtomicU64::new(0);
+        announce_temporary();
         loop {
             let number = NEXT.fetch_add(1, Ordering::Relaxed);
             let name = self

@@ -3,9 +3,23 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, Once, OnceLock, PoisonError};
 
 static TEMPORARIES: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
+static PREPARE: OnceLock<fn()> = OnceLock::new();
+
+/// Has `prepare` called before the first temporary gets a name, if one ever does.
+pub fn before_first_temporary(prepare: fn()) {
+    PREPARE.get_or_init(|| prepare);
+}
+
+/// To be called before a temporary gets a name.
+pub(super) fn announce_temporary() {
+    static PREPARED: Once = Once::new();
+    if let Some(prepare) = PREPARE.get() {
+        PREPARED.call_once(prepare);
+    }
+}
 
 /// Runs `work` on the set. [`remove_temporaries`] waits until it is done.
 pub(super) fn with_temporaries<T>(work: impl FnOnce(&mut BTreeSet<PathBuf>) -> T) -> T {
