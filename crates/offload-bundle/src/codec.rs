@@ -29,6 +29,19 @@ pub(crate) fn split_parameters(size: u64, threads: usize) -> Vec<CParameter> {
     }
 }
 
+/// At levels 9 to 15, zstd's ordinary search finds better short matches in GPU code than its
+/// long-distance one, which is faster when it leaves those alone.
+pub(crate) fn long_match_parameters(level: i32) -> &'static [CParameter] {
+    match level {
+        9..=15 => &[
+            CParameter::LdmMinMatch(256),
+            CParameter::LdmHashRateLog(10),
+            CParameter::LdmBucketSizeLog(4),
+        ],
+        _ => &[],
+    }
+}
+
 /// One frame without a checksum, as NVIDIA's tools write it.
 pub(crate) fn zstd_frame(plain: &[u8], level: i32, threads: usize) -> io::Result<Vec<u8>> {
     let mut context = CCtx::create();
@@ -39,6 +52,7 @@ pub(crate) fn zstd_frame(plain: &[u8], level: i32, threads: usize) -> io::Result
     ];
     for parameter in parameters
         .into_iter()
+        .chain(long_match_parameters(level).iter().copied())
         .chain(split_parameters(plain.len() as u64, threads))
     {
         context.set_parameter(parameter).map_err(zstd_error)?;

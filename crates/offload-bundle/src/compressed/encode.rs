@@ -6,7 +6,7 @@ use zstd_safe::zstd_sys::ZSTD_EndDirective::{ZSTD_e_continue, ZSTD_e_end};
 use zstd_safe::{CCtx, CParameter, InBuffer, OutBuffer, ResetDirective};
 
 use super::{Header, MAGIC, header_len, truncated_md5};
-use crate::codec::{WINDOW_LOG, split_parameters, zstd_error};
+use crate::codec::{WINDOW_LOG, long_match_parameters, split_parameters, zstd_error};
 use crate::{Error, Method, Result};
 
 const DEFAULT_LEVEL: i32 = 3;
@@ -254,7 +254,7 @@ impl<W: Write> Encoder<W> {
     }
 }
 
-/// LLVM's parameters, except at the default level, where these are faster at the same size.
+/// LLVM's parameters, except at the levels where others are faster at the same size or less.
 fn parameters(size: u64, options: &Options) -> Vec<CParameter> {
     use CParameter::*;
     let mut parameters = vec![ChecksumFlag(true), WindowLog(WINDOW_LOG)];
@@ -270,6 +270,7 @@ fn parameters(size: u64, options: &Options) -> Vec<CParameter> {
         ]),
         level => parameters.extend([CompressionLevel(level), EnableLongDistanceMatching(true)]),
     }
+    parameters.extend(long_match_parameters(options.level));
     if options.splits_stream {
         parameters.extend(split_parameters(size, options.threads));
     }
