@@ -3,8 +3,8 @@
 #
 #   fuzz/run.sh SECONDS [TARGET...]      default: every file in fuzz/targets
 #
-# Needs `cargo install cargo-fuzz`, a C++ compiler and Python; stable Rust will do. The corpus grows
-# in fuzz/corpus, and an input that fails is saved in fuzz/artifacts. Turn those into tests.
+# Needs `cargo install --locked cargo-fuzz`, a C++ compiler and Python; stable Rust will do. The
+# corpus grows in fuzz/corpus, and an input that fails is saved in fuzz/artifacts. Turn those into tests.
 set -euo pipefail
 (($# >= 1)) || { echo "usage: $0 SECONDS [TARGET...]" >&2; exit 2; }
 seconds=$1
