@@ -101,7 +101,7 @@ fn an_old_side_that_says_nothing_passes_no_gate() {
     );
     for (contents, problem) in [
         ("", neither),
-        (pointer, neither),
+        (pointer, "Git LFS pointer"),
         (&whole[..whole.len() / 2], "EOF"),
         (
             &baseline(&dir, "k908.co --fields name"),
@@ -120,6 +120,10 @@ fn an_old_side_that_says_nothing_passes_no_gate() {
             .says(problem);
     }
     dir.write("tree/lib.so", pointer);
+    dir.run(&format!("{GATE} tree k908.co"))
+        .exits(2)
+        .says("lib.so: it is a Git LFS pointer");
+    dir.write("tree/lib.so", "");
     dir.run(&format!("{GATE} tree k908.co"))
         .exits(2)
         .says("no binary");

@@ -88,6 +88,12 @@ pub fn run(args: &Args) -> Result<Status> {
         return Ok(outcome.status());
     }
     warn_of_gaps(&old, &new, args, &outcome);
+    let has_baseline = inputs.iter().any(Input::is_json);
+    let opaque_differs = !has_baseline && args.name.is_empty() && old.opaque != new.opaque;
+    if opaque_differs {
+        let note = "its images of bitcode, SPIR-V, LTO-IR or other data differ from the old ones";
+        (outcome.notes).push((Location::of_path(&args.new), note.to_owned()));
+    }
     let mut difference = Difference::between(&mut old, &mut new, &args.name, &args.allow);
     let matches_nothing =
         !args.name.is_empty() && difference.is_empty() && difference.unchanged == 0;
@@ -104,18 +110,17 @@ pub fn run(args: &Args) -> Result<Status> {
         false => report::print_text(&difference, args.long, &outcome)?,
     }
     let fails = matches_nothing
-        || args.exit_code && !difference.is_empty()
+        || args.exit_code && (opaque_differs || !difference.is_empty())
         || args.fail_on_regression && difference.has_regression();
     Ok(outcome.status().with_finding(fails))
 }
 
 /// Says what the comparison does not cover.
 fn warn_of_gaps(old: &Snapshot, new: &Snapshot, args: &Args, outcome: &Outcome) {
-    if old.opaque + new.opaque > 0 {
-        let images = counted(old.opaque + new.opaque, "image");
-        message::warning(format_args!(
-            "{images} of bitcode, SPIR-V, LTO-IR or other data can be compared only by target"
-        ));
+    if !old.opaque.is_empty() || !new.opaque.is_empty() {
+        message::warning(
+            "images of bitcode, SPIR-V, LTO-IR or other data cannot be compared kernel by kernel",
+        );
     }
     if let count @ 1.. = old.skipped_ptx + new.skipped_ptx {
         message::warning(format_args!(
@@ -164,16 +169,27 @@ fn read_sides(
     };
     let is_baseline = old.is_some();
     let mut old = old.map_or_else(|| snapshot_of(&inputs[0], new.as_ref()), Ok)?;
-    let new = new.map_or_else(|| snapshot_of(&inputs[1], is_baseline.then_some(&old)), Ok)?;
+    let mut new = new.map_or_else(|| snapshot_of(&inputs[1], is_baseline.then_some(&old)), Ok)?;
     // Everything would count as gained, and a gate would pass.
     if !is_baseline && !old.0.has_binary && old.1.errors.is_empty() {
         let problem = match args.old.is_dir() {
             true => "there is no binary in this directory",
             false => "neither a binary nor a baseline from `kernels --json`",
         };
+        let error = (old.0.unreadable.take()).unwrap_or_else(|| {
+            Cause::Unsupported(problem.into()).at(&Location::of_path(&args.old))
+        });
         old.1 = Outcome::default();
-        old.1
-            .add_error(&Cause::Unsupported(problem.into()).at(&Location::of_path(&args.old)));
+        old.1.add_error(&error);
+    }
+    // Such a side would pass a gate as one without kernels.
+    for (side, outcome) in [&mut old, &mut new] {
+        if let Some(error) = &side.unreadable
+            && (args.exit_code || args.fail_on_regression)
+        {
+            outcome.notes.clear();
+            outcome.add_error(error);
+        }
     }
     Ok([old, new])
 }

@@ -173,7 +173,9 @@ pub fn print_text(difference: &Difference<'_>, long: bool, outcome: &Outcome) ->
         print_code_diff(&mut out, diff)?;
     }
 
-    if difference.is_empty() {
+    if difference.is_empty() && difference.unchanged == 0 {
+        writeln!(out, "There are no kernels to compare.")?;
+    } else if difference.is_empty() {
         writeln!(
             out,
             "No differences in {}.",

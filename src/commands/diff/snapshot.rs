@@ -7,7 +7,7 @@ use anyhow::Result;
 use gpu_code_object::{CodeObject, Kernel, Launch, Target, stable_name};
 use obundle_core::internal::figures::Figures;
 use obundle_core::internal::names::{Name, Names};
-use obundle_core::{Container, Event, ImageInfo, Kind, Location, Reader};
+use obundle_core::{Container, Error, Event, ImageInfo, Kind, Location, Reader};
 use serde::Serialize;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -124,8 +124,9 @@ impl Instance {
 pub struct Snapshot {
     pub targets: BTreeSet<TargetName>,
     pub kernels: Vec<Instance>,
-    /// Images whose kernels cannot be read, in containers that have no others.
-    pub opaque: usize,
+    /// The target and a hash of each image whose kernels cannot be read, in containers that have no
+    /// others.
+    pub opaque: BTreeSet<(TargetName, u64)>,
     /// Images of PTX, in containers that have no others, which the baseline cannot list.
     pub skipped_ptx: usize,
     /// For a baseline: whether it was written with `--ptx`.
@@ -136,6 +137,8 @@ pub struct Snapshot {
     pub lacks_figures: bool,
     /// For files: whether any is of a kind that can hold device code.
     pub has_binary: bool,
+    /// For files: why, if they stand for device code and none of it can be read.
+    pub unreadable: Option<Error>,
 }
 
 /// Takes snapshots of binaries.
@@ -154,22 +157,25 @@ impl Snapshotter<'_> {
                 emit(self.of(container, reader));
             };
         let mut all = Snapshot::default();
+        let (mut hidden, mut has_containers) = (None, false);
         let outcome = input.walk(inspect, |event| {
             match event {
                 Event::Item(part) => {
                     all.targets.extend(part.targets);
                     all.kernels.extend(part.kernels);
-                    all.opaque += part.opaque;
+                    all.opaque.extend(part.opaque);
                     all.skipped_ptx += part.skipped_ptx;
-                    all.has_binary = true;
+                    (all.has_binary, has_containers) = (true, true);
                 }
-                Event::FileEnd(end) if !all.has_binary => {
-                    all.has_binary = input.is_binary(end.location.path())
+                Event::FileEnd(end) => {
+                    all.has_binary = all.has_binary || input.is_binary(end.location.path());
+                    hidden = hidden.take().or(end.hidden_code());
                 }
                 _ => {}
             }
             Ok(())
         })?;
+        all.unreadable = hidden.filter(|_| !has_containers);
         Ok((all, outcome))
     }
 
@@ -216,7 +222,13 @@ impl Snapshotter<'_> {
         });
         if compared == 0 {
             snapshot.skipped_ptx = devices().filter(|image| image.kind == Kind::Ptx).count();
-            snapshot.opaque = devices().count() - snapshot.skipped_ptx;
+            let is_opaque = |image: &ImageInfo| {
+                image.is_selected && image.is_device_code() && image.kind != Kind::Ptx
+            };
+            reader.read(container, is_opaque, |image, payload| {
+                (snapshot.opaque).insert((TargetName::of(image), xxh3_64(payload)));
+                Ok(())
+            });
         }
         snapshot
     }

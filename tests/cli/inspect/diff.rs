@@ -75,7 +75,19 @@ fn order_compression_and_source_paths_are_not_changes() {
 
 #[test]
 fn code_that_cannot_be_compared_is_not_passed_over_in_silence() {
-    with_fixtures()
-        .run("diff amd/rdc_old.o amd/rdc_b.o")
-        .says("compared only by target");
+    let dir = with_fixtures();
+    dir.run("diff amd/rdc_old.o amd/rdc_b.o --exit-code")
+        .exits(1)
+        .says("cannot be compared kernel by kernel")
+        .prints("differ from the old ones");
+    dir.run("diff amd/rdc_old.o amd/rdc_old.o --exit-code")
+        .succeeds();
+    for sides in ["amd/kpack.so amd/h.o", "amd/two.so amd/kpack.so"] {
+        dir.run(&format!("diff {sides} --exit-code"))
+            .exits(2)
+            .says("kpack");
+    }
+    dir.run("diff amd/host_lto.o amd/host_lto.o")
+        .exits(2)
+        .says("host LTO object");
 }
