@@ -95,6 +95,14 @@ mod portable {
         let _ = file.set_permissions(PermissionsExt::from_mode(mode(old)));
     }
 
+    /// The set-ID bits are copied only between files of one owner and group.
+    pub fn copy_mode(file: &File, old: &Metadata) -> io::Result<()> {
+        let new = file.metadata()?;
+        let has_same_owner = (new.uid(), new.gid()) == (old.uid(), old.gid());
+        let bits = old.mode() & if has_same_owner { 0o7777 } else { 0o777 };
+        file.set_permissions(PermissionsExt::from_mode(bits))
+    }
+
     pub fn check_writable(path: &Path, _metadata: &Metadata) -> io::Result<()> {
         Ok(rustix::fs::access(path, rustix::fs::Access::WRITE_OK)?)
     }
@@ -163,6 +171,10 @@ mod portable {
     }
 
     pub fn inherit(_file: &File, _old: &Metadata) {}
+
+    pub fn copy_mode(file: &File, old: &Metadata) -> io::Result<()> {
+        file.set_permissions(old.permissions())
+    }
 
     pub fn check_writable(_path: &Path, metadata: &Metadata) -> io::Result<()> {
         match metadata.permissions().readonly() {

@@ -1,6 +1,7 @@
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use obundle_core::internal::os::is_same_file;
 use obundle_core::{Bytes, Selector};
 
 use super::{Shared, report};
@@ -43,6 +44,11 @@ pub fn run(args: &Args) -> Result<Status> {
     let (shared, mut selector) = (&args.shared, Selector::default());
     (selector.number, selector.member) = (args.image, args.member.clone());
     selector.selection = args.filter.selection();
+    ensure!(
+        !(shared.output.as_ref()).is_some_and(|output| is_same_file(output, &args.with)),
+        "{}: the output is the new code, which -o never changes",
+        quoted(&args.with)
+    );
     let contents = Bytes::open(&args.with).with_context(|| quoted(&args.with))?;
     let (settings, destination) = (shared.settings()?, shared.destination()?);
     let done = obundle_core::replace(

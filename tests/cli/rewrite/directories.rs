@@ -1,5 +1,5 @@
 use super::*;
-use crate::inspect::with_fixtures;
+use crate::inspect::{rows, with_fixtures};
 
 const RECORD: &str = "pkg-1.0.dist-info/RECORD";
 
@@ -107,10 +107,14 @@ fn a_failed_write_leaves_no_directory_and_changes_nothing_in_place() {
         dir.names("site/pkg"),
         dir.read(format!("site/{RECORD}")),
     );
-    for line in ["shrink site -o out", "prune site -k gfx908 --in-place"] {
+    for (root, line) in [
+        ("out", "shrink site -o out"),
+        ("site", "prune site -k gfx908 --in-place"),
+    ] {
         dir.command_after("ulimit -f 8", line)
             .run()
             .exits(2)
+            .says(&format!("'{root}/pkg/"))
             .says("File too large");
         assert_eq!(
             (
@@ -133,7 +137,7 @@ fn the_new_directory_may_be_behind_a_link_but_needs_a_parent() {
     assert!(dir.path("link").is_symlink() && dir.has("empty/pkg/lib.so"));
     dir.run("shrink site -o absent/out")
         .exits(2)
-        .says("'absent/out': No such file or directory\n");
+        .says("'absent/out': No such file or directory; make the directory");
 }
 
 #[test]
@@ -169,4 +173,74 @@ fn a_link_to_a_file_that_is_left_out_is_reported() {
         .succeeds()
         .prints("link.co: it links to a file that was left out");
     assert!(!dir.has("out/k906.co"));
+}
+
+#[cfg(unix)]
+#[test]
+fn hard_links_change_together_and_stay_linked_unless_one_is_excluded() {
+    use std::os::unix::fs::MetadataExt;
+    for (root, destination) in [("out", "-o out"), ("in", "--in-place")] {
+        let dir = with_fixtures();
+        for name in ["two.so", "k906.co", "h.o"] {
+            dir.write(format!("in/a/{name}"), dir.read(format!("amd/{name}")));
+            for other in ["in/b", "in/c"] {
+                std::fs::create_dir_all(dir.path(other)).unwrap();
+                let [first, link] = ["in/a", other].map(|it| dir.path(it).join(name));
+                std::fs::hard_link(first, link).unwrap();
+            }
+        }
+        let listed = record(&dir, "in", &["a/two.so", "c/two.so", "c/k906.co"]);
+        dir.write(format!("in/{RECORD}"), listed);
+        let line = format!("prune in -k gfx908 --exclude a {destination} --json");
+        let report = dir.run(&line).succeeds().json();
+        assert_eq!(
+            rows(&report["removed"], "path"),
+            ["in/b/k906.co", "in/c/k906.co"]
+        );
+
+        let path = |name: &str| dir.path(root).join(name);
+        let inode = |name| path(name).metadata().unwrap().ino();
+        assert!(dir.read(path("a/two.so")) == dir.read("amd/two.so"));
+        assert!(dir.read(path("b/two.so")).len() < dir.read("amd/two.so").len());
+        assert_eq!(inode("b/two.so"), inode("c/two.so"));
+        assert_eq!(inode("a/h.o"), inode("c/h.o"));
+        assert_eq!(dir.names(path("a")), ["h.o", "k906.co", "two.so"]);
+        assert_eq!(dir.names(path("c")), ["h.o", "two.so"]);
+        assert_eq!(
+            dir.text(path(RECORD)),
+            record(&dir, root, &["a/two.so", "c/two.so"])
+        );
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn code_behind_a_link_that_leads_out_is_reported_and_fails_a_strict_prune() {
+    let dir = with_fixtures();
+    std::fs::create_dir(dir.path("in")).unwrap();
+    std::os::unix::fs::symlink("../amd/two.so", dir.path("in/link.so")).unwrap();
+    dir.run("prune in -k gfx908 -n").exits(2).says("lead out");
+    dir.write("in/own.so", dir.read("amd/two.so"));
+    dir.run("prune in -k gfx908 --strict --in-place")
+        .exits(1)
+        .says("2 images for other GPUs had to stay")
+        .prints("in/link.so");
+    assert!(dir.read("amd/two.so") == crate::util::fixture_bytes("amd/two.so"));
+}
+
+#[cfg(unix)]
+#[test]
+fn a_set_user_id_program_stays_one() {
+    use std::os::unix::fs::PermissionsExt;
+    let dir = installed();
+    std::fs::set_permissions(
+        dir.path("site/pkg/lib.so"),
+        PermissionsExt::from_mode(0o4755),
+    )
+    .unwrap();
+    for (root, destination) in [("out", "-o out"), ("site", "--in-place")] {
+        dir.run(&format!("shrink site {destination}")).succeeds();
+        let metadata = dir.path(root).join("pkg/lib.so").metadata().unwrap();
+        assert_eq!(metadata.permissions().mode() & 0o7777, 0o4755);
+    }
 }

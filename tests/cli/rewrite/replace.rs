@@ -1,5 +1,5 @@
 use super::*;
-use crate::inspect::with_fixtures;
+use crate::inspect::{rows, with_fixtures};
 
 #[test]
 fn one_image_changes_in_each_kind_of_container() {
@@ -69,6 +69,10 @@ fn anything_but_one_fitting_image_is_refused() {
         ),
         ("amd/two.so --image 0.2 --with missing", "'missing'"),
         (
+            "nvidia/rdc.o -t sm_90 --kind cubin --with nvidia/v11_sm_90.cubin",
+            "not relocatable",
+        ),
+        (
             "nvidia/hidden.o --kind cubin --with nvidia/v11_sm_75.cubin",
             "in data sections",
         ),
@@ -78,4 +82,23 @@ fn anything_but_one_fitting_image_is_refused() {
             .says(reason);
     }
     assert!(!dir.has("out"));
+}
+
+#[test]
+fn kernels_that_the_replacement_lacks_are_named() {
+    let dir = with_fixtures();
+    let notes = |image| {
+        let line = format!("replace amd/two.so --image {image} --with amd/k908.co -n --json");
+        rows(&dir.run(&line).succeeds().json()["notes"], "message")
+    };
+    assert!(notes("0.2").is_empty());
+    assert!(notes("1.2")[0].contains("lacks 4 kernels"));
+}
+
+#[test]
+fn the_new_code_is_never_overwritten() {
+    let dir = with_fixtures();
+    dir.run("replace amd/two.so --image 0.2 --with amd/k908.co -o amd/k908.co")
+        .exits(2)
+        .says("the output is the new code");
 }

@@ -205,9 +205,18 @@ fn what_cannot_be_rewritten_is_copied_and_reported() {
         );
         assert!(dir.read("out") == dir.read(file));
     }
+    dir.run("shrink thin.a -o amd/out").prints("only beside it");
     dir.run("shrink amd/h.o -o out")
         .succeeds()
         .prints("no device code");
+}
+
+#[test]
+fn a_generic_target_can_be_kept_by_its_name() {
+    with_fixtures()
+        .run("prune amd/gen.hipfb -k gfx11-generic -n")
+        .succeeds()
+        .prints("Kept 1 image (gfx11-generic)");
 }
 
 #[test]

@@ -25,7 +25,9 @@ impl Environment {
         let mut keep = Keep::default();
         for list in lists {
             let words = split_gpu_list(list).into_iter();
-            let (globs, gpus): (Vec<_>, _) = words.partition(|word| word.contains(['*', '?']));
+            // A generic target is no GPU, so it matches only itself.
+            let is_glob = |word: &&str| word.contains(['*', '?']) || word.ends_with("-generic");
+            let (globs, gpus): (Vec<_>, _) = words.partition(is_glob);
             for list in if globs.is_empty() {
                 vec![list.as_str()]
             } else {

@@ -27,8 +27,6 @@ impl StagedDirectory {
         let destination =
             (destination.canonicalize()).or_else(|_| std::path::absolute(destination))?;
         let parent = destination.parent().unwrap_or(&destination);
-        // The error for a temporary directory would name that, and not the missing parent.
-        fs::metadata(parent)?;
         announce_temporary();
         let path = with_temporaries(|known| {
             let mut builder = tempfile::Builder::new();

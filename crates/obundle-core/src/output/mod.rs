@@ -153,6 +153,18 @@ impl Output {
         }
     }
 
+    /// Ends the writing, and gives an output that makes `path` a hard link to this one.
+    pub(crate) fn hard_link(&mut self, path: &Path) -> Result<Output> {
+        let link = match &mut self.stage {
+            Stage::File(staged) => staged.hard_link(path.to_owned()),
+            Stage::Stream(_) => Err(io::ErrorKind::Unsupported.into()),
+        };
+        Ok(Output {
+            path: path.to_owned(),
+            stage: Stage::File(link.writing(path)?),
+        })
+    }
+
     fn send(path: &Path, spool: &mut SpooledTempFile) -> io::Result<()> {
         spool.rewind()?;
         if path == Path::new("-") {

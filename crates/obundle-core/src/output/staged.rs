@@ -34,12 +34,7 @@ impl StagedFile {
             Mode::Usual => 0o666,
             Mode::Exactly(bits) => bits,
         };
-        LIVE.fetch_add(1, Ordering::Relaxed);
-        let mut staged = StagedFile {
-            file: None,
-            name: None,
-            destination,
-        };
+        let mut staged = StagedFile::without_file(destination);
         let file = match create_unnamed(staged.directory(), bits) {
             Some(file) => file,
             None => {
@@ -51,6 +46,26 @@ impl StagedFile {
         }
         staged.file = Some(file);
         Ok(staged)
+    }
+
+    fn without_file(destination: PathBuf) -> Self {
+        LIVE.fetch_add(1, Ordering::Relaxed);
+        StagedFile {
+            file: None,
+            name: None,
+            destination,
+        }
+    }
+
+    /// Closes the file, and stages it for a second destination too.
+    pub fn hard_link(&mut self, destination: PathBuf) -> io::Result<Self> {
+        self.close()?;
+        let (first, mut second) = (
+            self.name.clone().unwrap_or_default(),
+            Self::without_file(destination),
+        );
+        with_temporaries(|known| second.claim_name(known, |name| fs::hard_link(&first, name)))?;
+        Ok(second)
     }
 
     pub fn live_count() -> usize {

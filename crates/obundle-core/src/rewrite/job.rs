@@ -3,22 +3,27 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::Path;
 
+use gpu_code_object::{CodeObject, Gpu};
+
 use super::compress::{self, BuiltFor};
+use super::input::Input;
 use super::keep::{self, Keep, Keeper};
 use super::report::{FileReport, Report};
 use super::settings::{Destination, Settings};
 use super::survey::{Survey, Surveyed};
 use super::swap::{self, Selector};
-use super::write::{Input, Staged};
+use super::write::Staged;
 use crate::coverage::target_list;
 use crate::edit::{Edit, Edits, Monitor};
 use crate::error::{Cause, Result};
 use crate::format::container::scattered::IN_KPACK;
 use crate::format::container::{Compression, Layout};
+use crate::image_info::ImageInfo;
 use crate::location::{FileName, Key, Location};
 use crate::source::Bytes;
 
 const NOTHING_TO_KEEP: &str = "in files that have nothing for the kept GPUs";
+const BEHIND_LINK: &str = "behind symbolic links that lead out of the directory";
 const OTHER_CHOICE: &str = "in which a kept GPU would pick another image";
 
 /// Writes the same images in a smaller file.
@@ -79,8 +84,13 @@ pub fn replace(
     let (container, image) = selector.find(job.input.file.location(), &job.survey.containers)?;
     let location = container.location.with_image(image.index);
     swap::check_fit(&location, image, &contents)?;
-    let new_code = gpu_code_object::CodeObject::parse(&contents);
-    job.report.needs = new_code.map(|object| object.needs()).unwrap_or_default();
+    if let Ok(new) = CodeObject::parse(&contents) {
+        job.report.needs = new.needs();
+        let remark = swap::compare_code(&job.input.file, &location, &new)?;
+        job.report
+            .notes
+            .extend(remark.map(|remark| (location.clone(), remark)));
+    }
     job.edits.insert(&location, Edit::Replace(contents));
     job.finish(monitor, true)
 }
@@ -100,8 +110,8 @@ struct Job<'a> {
     decisions: Vec<Decision>,
     edits: Edits,
     report: Report,
-    /// Why, if there are containers and none can be changed.
-    all_read_only: Option<&'static str>,
+    /// The containers that cannot be changed, which the survey no longer has.
+    read_only: Vec<Surveyed>,
 }
 
 impl<'a> Job<'a> {
@@ -109,14 +119,16 @@ impl<'a> Job<'a> {
         path: &Path,
         destination: &'a Destination,
         settings: &'a Settings,
-        gpus: &[gpu_code_object::Gpu],
+        gpus: &[Gpu],
         monitor: &dyn Monitor,
     ) -> Result<Job<'a>> {
         let input = Input::open(path, destination, &settings.options)?;
         let mut survey = Survey::take(&input.file, gpus, monitor)?;
-        survey
-            .containers
-            .retain(|container| input.holds(container.location.path()));
+        for container in &mut survey.containers {
+            if !input.holds(container.location.path()) {
+                container.read_only = Some((container.library.clone(), BEHIND_LINK));
+            }
+        }
         let mut report = Report {
             notes: std::mem::take(&mut survey.notes),
             ..Report::default()
@@ -133,13 +145,10 @@ impl<'a> Job<'a> {
                 report.add_untouched(file, reason, 1, container.size);
             }
         }
-        let mut reasons = survey
+        let read_only = (survey
             .containers
-            .iter()
-            .map(|it| Some(it.read_only.as_ref()?.1));
-        let first = reasons.next().flatten();
-        let all_read_only = first.filter(|_| reasons.all(|reason| reason.is_some()));
-        survey.containers.retain(|it| it.read_only.is_none());
+            .extract_if(.., |it| it.read_only.is_some()))
+        .collect();
         let keep_all = |container: &Surveyed| Decision {
             keep: vec![true; container.images.len()],
             compression: None,
@@ -153,20 +162,26 @@ impl<'a> Job<'a> {
             survey,
             edits,
             report,
-            all_read_only,
+            read_only,
         })
     }
 
     /// An unchanged copy would pass for the result.
     fn check_can_be_edited(&self) -> Result<()> {
-        self.all_read_only.map_or(Ok(()), |reason| {
-            let advice = match reason {
-                IN_KPACK => "prune can leave whole archives out of the directory that holds them",
-                _ => "unpack it first",
-            };
-            let problem = format!("all of its device code is {reason}; {advice}");
-            Err(Cause::Unsupported(problem).at(self.input.file.location()))
-        })
+        let first = (self.read_only.first()).filter(|_| self.survey.containers.is_empty());
+        first
+            .and_then(|it| it.read_only.as_ref())
+            .map_or(Ok(()), |&(_, reason)| {
+                let advice = match reason {
+                    BEHIND_LINK => "name the files that they lead to",
+                    IN_KPACK => {
+                        "prune can leave whole archives out of the directory that holds them"
+                    }
+                    _ => "unpack it first",
+                };
+                let problem = format!("all of its device code is {reason}; {advice}");
+                Err(Cause::Unsupported(problem).at(self.input.file.location()))
+            })
     }
 
     fn check_all_have_code(&self, keeper: &Keeper<'_>, named_gpus: usize) -> Result<()> {
@@ -199,6 +214,13 @@ impl<'a> Job<'a> {
     }
 
     fn drop_unwanted(&mut self, keeper: &Keeper<'_>) {
+        for container in &self.read_only {
+            let wanted = keeper.wanted(container);
+            let is_unwanted = |image: &&ImageInfo| {
+                !wanted[image.index] && !keep::is_beyond_rules(container, image)
+            };
+            self.report.undropped += container.images.iter().filter(is_unwanted).count() as u64;
+        }
         let containers = &self.survey.containers;
         let wanted: Vec<Vec<bool>> = containers
             .iter()
@@ -374,6 +396,9 @@ impl<'a> Job<'a> {
             report.emptied += usize::from(dropped > 0 && kept.len() == count_before && !is_removed);
             lost_ptx.extend(keep::lost_ptx(container, &decision.keep));
         }
+        let on_disk = staged.removed.iter().map(|path| Location::of_path(path));
+        let other_names = on_disk.filter(|file| !removed.contains(&file.key()));
+        report.removed.extend(other_names.map(FileName));
         (report.kept, report.ptx_dropped) = (kept.len() as u64, Vec::from_iter(lost_ptx));
         report.kept_targets = target_list(kept.into_iter());
     }

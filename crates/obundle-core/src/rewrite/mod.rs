@@ -5,6 +5,7 @@
 
 mod compress;
 mod estimate;
+mod input;
 mod job;
 mod keep;
 mod records;

@@ -1,5 +1,7 @@
 //! Finds the one image that is to be replaced, and checks what takes its place.
 
+use std::collections::HashSet;
+
 use gpu_code_object::CodeObject;
 
 use super::survey::Surveyed;
@@ -7,6 +9,9 @@ use crate::error::{Cause, Locate, Result};
 use crate::image_info::{ImageInfo, Kind};
 use crate::location::Location;
 use crate::select::{Selection, glob};
+use crate::source::Bytes;
+use crate::tree::{Container, File};
+use crate::walk::{Event, Reader, Walk};
 use crate::wording::counted;
 
 const MAX_NAMED: usize = 4;
@@ -116,4 +121,69 @@ pub fn check_fit(location: &Location, old: &ImageInfo, new: &[u8]) -> Result<()>
         ));
     }
     Ok(())
+}
+
+/// Refuses `new` if a link would treat it otherwise than the image at `location`. Gives a remark if it
+/// lacks some of that image's kernels, which host code may still ask for.
+pub fn compare_code(
+    input: &File,
+    location: &Location,
+    new: &CodeObject<'_>,
+) -> Result<Option<String>> {
+    let Some(old) = read_image(input, location)? else {
+        return Ok(None);
+    };
+    // A damaged image is a reason to replace it.
+    let Ok(old) = CodeObject::parse(&old) else {
+        return Ok(None);
+    };
+    if old.format() == new.format() && old.is_relocatable() != new.is_relocatable() {
+        let problem = match old.is_relocatable() {
+            true => "the image is yet to be linked, but its replacement is not relocatable",
+            false => "the image can be loaded, but its replacement is yet to be linked",
+        };
+        return Err(Cause::unsupported(problem).at(location));
+    }
+    let (Ok(old), Ok(new)) = (old.kernels(), new.kernels()) else {
+        return Ok(None);
+    };
+    let present: HashSet<&str> = new.iter().map(|kernel| kernel.name).collect();
+    let lost = Vec::from_iter(
+        old.iter()
+            .map(|it| it.name)
+            .filter(|it| !present.contains(it)),
+    );
+    Ok((!lost.is_empty()).then(|| {
+        let more = if lost.len() > MAX_NAMED {
+            " and more"
+        } else {
+            ""
+        };
+        format!(
+            "its replacement lacks {}: {}{more}",
+            counted(lost.len(), "kernel"),
+            lost[..lost.len().min(MAX_NAMED)].join(", ")
+        )
+    }))
+}
+
+/// `None` if it cannot be read.
+fn read_image(input: &File, location: &Location) -> Result<Option<Bytes>> {
+    let inspect = |container: &Container, reader: &mut Reader, emit: &mut dyn FnMut(Bytes)| {
+        let is_it = |image: &ImageInfo| container.location_of(image).key() == location.key();
+        if container.location().contains(location) {
+            reader.read(container, is_it, |_, payload| {
+                emit(payload.clone());
+                Ok(())
+            });
+        }
+    };
+    let mut found = None;
+    Walk::over(&input.restarted(input.options())).run(inspect, |event| {
+        if let Event::Item(payload) = event {
+            found = Some(payload);
+        }
+        Result::Ok(())
+    })?;
+    Ok(found)
 }

@@ -1,22 +1,20 @@
 //! Rebuilds each file of the input, writes it to the side, and reads it back.
 
 use std::cmp::Reverse;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::fs::{self, Metadata};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
-use offload_bundle::host::Object;
 use rayon::prelude::*;
 
+use super::input::{Entry, Input};
 use super::records::{self, Changes};
 use super::settings::Destination;
 use crate::edit::{Edit, Edits, Monitor, Rebuilt, Untouched};
-use crate::error::{Cause, Locate, Result};
-use crate::format::file::directory;
-use crate::image_info::Kind;
+use crate::error::{Cause, Error, Locate, Result};
 use crate::location::Location;
-use crate::options::Options;
 use crate::os;
 use crate::output::{Batch, Mode, Output, StagedDirectory, Writing};
 use crate::record::Fingerprint;
@@ -24,14 +22,6 @@ use crate::source::{Bytes, Piece, Rope};
 use crate::tree::File;
 
 const BLOCK: u64 = 4096;
-
-pub struct Input<'a> {
-    pub file: File,
-    destination: &'a Destination,
-    /// All that is in a directory, parents first. Links are not followed.
-    entries: Vec<(PathBuf, Metadata)>,
-    paths: HashSet<PathBuf>,
-}
 
 /// Finished and checked outputs that wait to be put in place.
 #[derive(Default)]
@@ -43,80 +33,22 @@ pub struct Staged {
     pub rewritten: Vec<Location>,
     pub untouched: Vec<Untouched>,
     pub remarks: Vec<(Location, String)>,
+    /// The files on disk that are left out, by all their names.
+    pub removed: Vec<PathBuf>,
     batch: Batch,
     directory: Option<StagedDirectory>,
-    removals: Vec<PathBuf>,
+    is_in_place: bool,
     changes: Changes,
 }
 
-impl<'a> Input<'a> {
-    pub fn open(path: &Path, destination: &'a Destination, options: &Options) -> Result<Input<'a>> {
-        let file = options.open(path)?;
-        let refuse = |problem| Err(Cause::unsupported(problem).at(file.location()));
-        match destination {
-            Destination::Path(output) if os::is_same_file(path, output) => {
-                return refuse("the output is the input, which -o never changes; use --in-place");
-            }
-            Destination::InPlace if !path.is_file() && !path.is_dir() => {
-                return refuse("only a file or a directory can be changed in place");
-            }
-            _ => {}
-        }
-        let mut entries = Vec::new();
-        let mut directories = Vec::from_iter(file.is_directory().then(|| path.to_owned()));
-        while let Some(parent) = directories.pop() {
-            for (path, kind) in directory::children(&parent).at(&Location::of_path(&parent))? {
-                directories.extend(kind.is_dir().then(|| path.clone()));
-                let metadata = path.symlink_metadata().at(&Location::of_path(&path))?;
-                entries.push((path, metadata));
-            }
-        }
-        let files = entries.iter().filter(|(_, metadata)| metadata.is_file());
-        let paths = files
-            .map(|(path, _)| path.clone())
-            .chain([path.to_owned()])
-            .collect();
-        Ok(Input {
-            file,
-            destination,
-            entries,
-            paths,
-        })
-    }
-
-    /// Whether `path` is part of the input, and not only reached through a link in it.
-    pub fn holds(&self, path: &Path) -> bool {
-        self.paths.contains(path)
-    }
-
-    /// An unchanged copy of the one file that was named would pass for a pruned one.
-    pub fn check_can_be_pruned(&self) -> Result<()> {
-        let problem = match self.file.load() {
-            Ok(bytes) if bytes.starts_with(b"!<thin>") => {
-                "a thin archive only names its members; prune those"
-            }
-            Ok(bytes) if Kind::of(&bytes) == Kind::Bitcode => {
-                "it is LLVM bitcode, which only its compiler can change; prune what is linked from it"
-            }
-            Ok(bytes) if Object::parse(&bytes).is_ok_and(|object| object.is_signed()) => {
-                "it is signed, and pruning would break the signature; prune before signing"
-            }
-            _ => return Ok(()),
-        };
-        Err(Cause::unsupported(problem).at(self.file.location()))
-    }
-
-    fn path(&self) -> &Path {
-        self.file.location().path()
-    }
-
+impl Input<'_> {
     pub fn stage(&self, edits: &Edits, monitor: &dyn Monitor) -> Result<Staged> {
         let mut staged = Staged::default();
         let mut records = Vec::new();
         match self.destination {
             Destination::Path(output) => staged.output = Some(output.clone()),
             Destination::InPlace => {
-                staged.output = Some(self.path().to_owned());
+                (staged.output, staged.is_in_place) = (Some(self.path().to_owned()), true);
                 records = records::above(&self.path().canonicalize().at(self.file.location())?);
             }
             Destination::DryRun => {}
@@ -140,23 +72,7 @@ impl<'a> Input<'a> {
             has_records: !records.is_empty() && staged.output.is_some(),
             staged: Mutex::new(staged),
         };
-        match self.file.is_directory() {
-            true => self.file.in_pool(|| stager.directory())??,
-            false => stager.file(&self.file, self.path())?,
-        }
-        if stager.has_records {
-            // A package's record lists those of the packages that it vendors, so they come first.
-            records.sort_by_cached_key(|path| {
-                Reverse(
-                    path.canonicalize()
-                        .map_or(0, |real| real.components().count()),
-                )
-            });
-            records
-                .iter()
-                .try_for_each(|record| stager.record(record))?;
-        }
-        stager.finish_directories()?;
+        (stager.all(records)).map_err(|error| stager.with_final_path(error))?;
         let mut staged = stager
             .staged
             .into_inner()
@@ -167,6 +83,7 @@ impl<'a> Input<'a> {
         staged
             .remarks
             .sort_by_cached_key(|(location, _)| location.key());
+        staged.removed.sort();
         Ok(staged)
     }
 }
@@ -186,6 +103,38 @@ impl Stager<'_> {
         self.staged.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    fn all(&self, mut records: Vec<PathBuf>) -> Result<()> {
+        let Input { file, .. } = self.input;
+        match file.is_directory() {
+            true => file.in_pool(|| self.directory())??,
+            false => self.file(file, &[self.input.path()])?,
+        }
+        if self.input.is_thin_archive() && matches!(self.input.destination, Destination::Path(_)) {
+            let remark = "a thin archive names its members by path, so a copy works only beside it";
+            self.remark(self.input.path(), remark);
+        }
+        if self.has_records {
+            // A package's record lists those of the packages that it vendors, so they come first.
+            let depth = |real: PathBuf| real.components().count();
+            records.sort_by_cached_key(|path| Reverse(path.canonicalize().map_or(0, depth)));
+            records.iter().try_for_each(|record| self.record(record))?;
+        }
+        self.finish_directories()
+    }
+
+    /// The user has never seen the new directory's temporary name.
+    fn with_final_path(&self, error: Error) -> Error {
+        let path = error.location().path();
+        let inside = (self.copy.as_ref()).and_then(|copy| path.strip_prefix(copy).ok());
+        match (error.cause(), inside, self.input.destination) {
+            (Cause::Write(cause), Some(inside), Destination::Path(output)) => {
+                let cause = io::Error::new(cause.kind(), cause.to_string());
+                Cause::Write(cause).at(&Location::of_path(&output.join(inside)))
+            }
+            _ => error,
+        }
+    }
+
     fn in_copy(&self, path: &Path) -> Option<PathBuf> {
         Some(
             self.copy
@@ -195,97 +144,96 @@ impl Stager<'_> {
     }
 
     fn directory(&self) -> Result<()> {
-        // The walk met a file with several hard links by one of its names, which has the edits.
-        let mut edited_names = HashMap::new();
         for (path, metadata) in &self.input.entries {
-            if metadata.is_file() && self.edits.within(&Location::of_path(path)).next().is_some() {
-                edited_names.extend(os::identity(path, metadata).map(|identity| (identity, path)));
-            }
             match self.in_copy(path) {
                 Some(new) if metadata.is_dir() => fs::create_dir(&new).writing(&new)?,
                 Some(new) if metadata.is_symlink() => os::copy_link(path, &new).writing(&new)?,
                 Some(_) if !metadata.is_file() => {
-                    let remark = "it is no regular file, and was not copied".to_owned();
-                    self.staged()
-                        .remarks
-                        .push((Location::of_path(path), remark));
+                    self.remark(path, "it is no regular file, and was not copied")
                 }
                 _ => {}
             }
         }
+        let files = self.input.files()?;
+        (files.par_iter().with_max_len(1)).try_for_each(|links| self.file_in_directory(links))?;
+
+        let real = |path: &PathBuf| path.canonicalize().ok();
+        let gone: HashSet<PathBuf> = self.staged().removed.iter().filter_map(real).collect();
         for (link, _) in self.input.entries.iter().filter(|it| it.1.is_symlink()) {
-            let target = link.metadata().and_then(|it| os::identity(link, &it));
-            let edited = target.ok().and_then(|it| edited_names.get(&it));
-            if let Some(Edit::Remove) = edited.and_then(|it| self.edits.get(&Location::of_path(it)))
-            {
-                let remark = "it links to a file that was left out".to_owned();
-                self.staged()
-                    .remarks
-                    .push((Location::of_path(link), remark));
+            if real(link).is_some_and(|target| gone.contains(&target)) {
+                self.remark(link, "it links to a file that was left out");
             }
         }
-        let files = self
-            .input
-            .entries
-            .par_iter()
-            .with_max_len(1)
-            .filter(|(_, metadata)| metadata.is_file());
-        files.try_for_each(|(path, metadata)| {
-            let edited = os::identity(path, metadata)
-                .ok()
-                .and_then(|identity| edited_names.get(&identity));
-            let size = [metadata.len(), os::size_on_disk(metadata)];
-            match edited.map(|name| (name, self.edits.get(&Location::of_path(name)))) {
-                None => self
-                    .copy_unchanged(path)
-                    .map(|()| self.staged().add_sizes(size, size)),
-                Some((_, Some(Edit::Remove))) => self
-                    .remove(path)
-                    .map(|()| self.staged().add_sizes(size, [0, 0])),
-                Some((name, _)) => self.file(&self.input.file.options().open(name)?, path),
-            }
-        })
+        Ok(())
     }
 
-    /// Python's caches go by the time of their source file, so that is kept.
-    fn copy_unchanged(&self, path: &Path) -> Result<()> {
-        let Some(new) = self.in_copy(path) else {
+    fn remark(&self, path: &Path, remark: &str) {
+        (self.staged().remarks).push((Location::of_path(path), remark.to_owned()));
+    }
+
+    /// The walk met the file by one of its hard links, which has the edits.
+    fn file_in_directory(&self, links: &[&Entry]) -> Result<()> {
+        let (options, metadata) = (self.input.file.options(), &links[0].1);
+        let size = [metadata.len(), os::size_on_disk(metadata)];
+        let names = links.iter().map(|(path, _)| path.as_path());
+        let has_edits = |path: &&Path| self.edits.within(&Location::of_path(path)).next().is_some();
+        let edited = names.clone().find(has_edits);
+        let (changing, staying): (Vec<_>, Vec<_>) = names.partition(|path| {
+            edited.is_some() && !options.excludes_file(path, Some(self.input.path()))
+        });
+        self.copy_unchanged(&staying)?;
+        let Some(edited) = edited else {
+            self.staged().add_sizes(size, size);
             return Ok(());
         };
-        let location = Location::of_path(path);
-        let mut old = fs::File::open(path).at(&location)?;
+        if !staying.is_empty() {
+            self.staged().add_sizes([0, 0], size);
+        }
+        if let Some(Edit::Remove) = self.edits.get(&Location::of_path(edited)) {
+            self.note_change(&changing, None)?;
+            let mut staged = self.staged();
+            staged.add_sizes(size, [0, 0]);
+            staged.removed.extend(changing.into_iter().map(Into::into));
+            return Ok(());
+        }
+        self.file(&options.open(edited)?, &changing)
+    }
+
+    /// `names` are the hard links of one file. Python's caches go by the time of their source file,
+    /// so that is kept.
+    fn copy_unchanged(&self, names: &[&Path]) -> Result<()> {
+        let mut copies = names.iter().filter_map(|path| self.in_copy(path));
+        let Some(new) = copies.next() else {
+            return Ok(());
+        };
+        let location = Location::of_path(names[0]);
+        let mut old = fs::File::open(names[0]).at(&location)?;
         let metadata = old.metadata().at(&location)?;
         let mut copy = || {
             let mut file = fs::File::create_new(&new)?;
-            std::io::copy(&mut old, &mut file)?;
+            io::copy(&mut old, &mut file)?;
             file.set_modified(metadata.modified()?)?;
-            file.set_permissions(metadata.permissions())
+            os::copy_mode(&file, &metadata)
         };
-        copy().writing(&new)
+        copy().writing(&new)?;
+        copies.try_for_each(|link| fs::hard_link(&new, &link).writing(&link))
     }
 
-    fn remove(&self, path: &Path) -> Result<()> {
-        self.note_change(path, None)?;
-        if let Destination::InPlace = self.input.destination {
-            self.staged().removals.push(path.to_owned());
-        }
-        Ok(())
-    }
-
-    fn note_change(&self, path: &Path, new: Option<&Rope>) -> Result<()> {
+    fn note_change(&self, names: &[&Path], new: Option<&Rope>) -> Result<()> {
         if self.has_records {
-            let location = Location::of_path(path);
+            let location = Location::of_path(names[0]);
             let fingerprint = new.map(Fingerprint::of).transpose().at(&location)?;
-            self.staged()
-                .changes
-                .insert(path.canonicalize().at(&location)?, fingerprint);
+            for path in names {
+                let real = path.canonicalize().at(&Location::of_path(path))?;
+                self.staged().changes.insert(real, fingerprint.clone());
+            }
         }
         Ok(())
     }
 
-    /// Rebuilds `file`, which is also known as `path`.
-    fn file(&self, file: &File, path: &Path) -> Result<()> {
-        let rebuilt = file.rebuild(self.edits, self.monitor)?;
+    /// Rebuilds `file`, whose hard links are `names`.
+    fn file(&self, file: &File, names: &[&Path]) -> Result<()> {
+        let (path, rebuilt) = (names[0], file.rebuild(self.edits, self.monitor)?);
         let (old_len, is_changed) = (file.load()?.len() as u64, !rebuilt.changed.is_empty());
         let metadata = path.metadata().ok().filter(Metadata::is_file);
         let old_size = [old_len, metadata.as_ref().map_or(old_len, os::size_on_disk)];
@@ -296,30 +244,32 @@ impl Stager<'_> {
             ],
             false => old_size,
         };
+        let is_in_place = matches!(self.input.destination, Destination::InPlace);
         let output = match (self.input.destination, self.in_copy(path)) {
             (Destination::Path(output), None) => Some(Output::create(output, Mode::like(path))?),
-            (_, Some(_)) if !is_changed => self.copy_unchanged(path).map(|()| None)?,
+            (_, Some(_)) if !is_changed => self.copy_unchanged(names).map(|()| None)?,
             (_, Some(new)) => Some(Output::create(&new, Mode::like(path))?),
-            (Destination::InPlace, _) if is_changed => Some(Output::create(path, Mode::Usual)?),
+            _ if is_in_place && is_changed => Some(Output::create(path, Mode::Usual)?),
             _ => None,
         };
         if let Some(mut output) = output {
             new_size[1] = self.write_and_check(file, &rebuilt.contents, &mut output)?;
-            if let (Some(staged), Some(metadata), Some(_)) =
-                (output.staged_file(), metadata, &self.copy)
+            // Only now, since a write clears the set-user-ID bit.
+            if let (Some(new), Some(old)) = (output.staged_file(), metadata)
+                && (is_in_place || self.copy.is_some())
             {
-                staged
-                    .set_permissions(metadata.permissions())
-                    .writing(path)?;
+                os::copy_mode(new, &old).writing(path)?;
             }
-            self.note_change(path, Some(&rebuilt.contents))?;
+            for &link in &names[1..] {
+                let link = self.in_copy(link).unwrap_or_else(|| link.to_owned());
+                self.add_output(output.hard_link(&link)?)?;
+            }
+            self.note_change(names, Some(&rebuilt.contents))?;
             self.add_output(output)?;
         }
         let mut staged = self.staged();
         staged.add_sizes(old_size, new_size);
-        if file.location().path() == path {
-            staged.add_account(rebuilt);
-        }
+        staged.add_account(rebuilt);
         Ok(())
     }
 
@@ -354,7 +304,7 @@ impl Stager<'_> {
             None => Output::create(path, Mode::Usual)?,
         };
         output.put(&new)?;
-        self.note_change(path, Some(&Bytes::from(new).into()))?;
+        self.note_change(&[path], Some(&Bytes::from(new).into()))?;
         self.add_output(output)
     }
 
@@ -400,8 +350,7 @@ impl Staged {
         if let (Some(directory), Some(output)) = (self.directory, &self.output) {
             directory.commit().writing(output)?;
         }
-        self.removals
-            .iter()
+        (self.removed.iter().filter(|_| self.is_in_place))
             .try_for_each(|path| fs::remove_file(path).writing(path))
     }
 }

@@ -5,7 +5,6 @@ use std::sync::{Arc, OnceLock};
 
 use super::{Context, File, FileData, Image, Node, Source};
 use crate::error::{Cause, Locate, Result};
-use crate::exclude;
 use crate::format::file::{self, Access, Contents, Input};
 use crate::limits::Budget;
 use crate::location::Location;
@@ -173,17 +172,14 @@ impl File {
 
     /// Whether one of [`Options::exclude`] matches it.
     pub(crate) fn is_excluded(&self) -> bool {
-        let (location, path) = (self.location(), self.location().path());
-        let matches = |pattern: &String| match (location.members().last(), self.parent()) {
-            (Some(member), _) => exclude::matches_name(pattern, member),
-            (None, parent) => {
-                let directory = parent.map(|parent| parent.location().path());
-                let name = path.strip_prefix(directory.or(path.parent()).unwrap_or(path));
-                name.is_ok_and(|name| exclude::matches_name(pattern, &name.to_string_lossy()))
-                    || exclude::matches_path(pattern, path)
+        let (location, options) = (self.location(), self.options());
+        match location.members().last() {
+            Some(member) => options.excludes_member(member),
+            None => {
+                let directory = self.parent().map(|parent| parent.location().path());
+                options.excludes_file(location.path(), directory)
             }
-        };
-        self.options().exclude.iter().any(matches)
+        }
     }
 
     /// This file and those that it lies in, innermost first.

@@ -64,7 +64,7 @@ impl File {
     /// Leaves out what is in `seen`, and adds to it.
     pub(crate) fn list_directory(&self, seen: &mut HashSet<Identity>) -> Listing {
         let (root, options) = (self.location().path(), self.options());
-        let files = directory::files(root, options.skipped_directory.as_deref(), seen);
+        let files = directory::files(root, options, seen);
         let children = files.into_iter().map(|(path, len)| match len {
             Ok(len) => {
                 let parent = Some(Node::File(self.clone()));

@@ -72,8 +72,7 @@ impl File {
             return claims;
         }
         let root = self.location().path();
-        let skipped = self.options().skipped_directory.as_deref();
-        for (path, _) in directory::files(root, skipped, &mut HashSet::new()) {
+        for (path, _) in directory::files(root, self.options(), &mut HashSet::new()) {
             let bytes = path.is_file().then(|| Bytes::open(&path).ok()).flatten();
             add(&bytes.unwrap_or_default(), &|pattern| {
                 let library = path.canonicalize();

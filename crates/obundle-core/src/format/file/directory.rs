@@ -4,20 +4,26 @@ use std::collections::{HashSet, VecDeque};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use crate::options::Options;
 use crate::os::{Identity, identity};
 
 /// Each file with its length, or what could not be read.
 ///
-/// It goes depth first in name order. Links come last, so that a file is met by its own name, and
-/// nothing in `seen` is entered again, so that they cannot form a loop.
+/// It goes depth first in name order. Excluded names come later, so that they hide no other hard
+/// link. Symbolic links come last, so that a file is met by its own name. Nothing in `seen` is
+/// entered again, so that they cannot form a loop.
 pub fn files(
     root: &Path,
-    skipped: Option<&Path>,
+    options: &Options,
     seen: &mut HashSet<Identity>,
 ) -> Vec<(PathBuf, io::Result<u64>)> {
+    let skipped = options.skipped_directory.as_deref();
     let skipped = skipped.and_then(|path| identity(path, &fs::metadata(path).ok()?).ok());
-    let (mut stack, mut links, mut files) = (vec![root.to_owned()], VecDeque::new(), Vec::new());
-    while let Some(path) = stack.pop().or_else(|| links.pop_front()) {
+    let (mut stack, mut files) = (vec![root.to_owned()], Vec::new());
+    let (mut excluded, mut links) = (VecDeque::new(), VecDeque::new());
+    while let Some(path) =
+        (stack.pop().or_else(|| excluded.pop_front())).or_else(|| links.pop_front())
+    {
         let mut len_if_new_file = || -> io::Result<Option<u64>> {
             let metadata = fs::metadata(&path)?;
             let identity = identity(&path, &metadata)?;
@@ -25,10 +31,17 @@ pub fn files(
                 return Ok(None);
             }
             if metadata.is_dir() {
-                let (linked, real): (Vec<_>, Vec<_>) =
-                    (children(&path)?.into_iter()).partition(|(_, kind)| kind.is_symlink());
-                links.extend(linked.into_iter().map(|(path, _)| path));
-                stack.extend(real.into_iter().rev().map(|(path, _)| path));
+                let start = stack.len();
+                for (child, kind) in children(&path)? {
+                    if kind.is_symlink() {
+                        links.push_back(child);
+                    } else if kind.is_file() && options.excludes_file(&child, Some(root)) {
+                        excluded.push_back(child);
+                    } else {
+                        stack.push(child);
+                    }
+                }
+                stack[start..].reverse();
             }
             Ok(metadata.is_file().then_some(metadata.len()))
         };
