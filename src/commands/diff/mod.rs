@@ -89,11 +89,12 @@ pub fn run(args: &Args) -> Result<Status> {
     }
     warn_of_gaps(&old, &new, args, &outcome);
     let has_baseline = inputs.iter().any(Input::is_json);
-    let opaque_differs = !has_baseline && args.name.is_empty() && old.opaque != new.opaque;
-    if opaque_differs {
-        let note = "its images of bitcode, SPIR-V, LTO-IR or other data differ from the old ones";
-        (outcome.notes).push((Location::of_path(&args.new), note.to_owned()));
-    }
+    let others = match !has_baseline && args.name.is_empty() {
+        true => other_differences(&old, &new, &names),
+        false => Vec::new(),
+    };
+    let located = |note: &String| (Location::of_path(&args.new), note.clone());
+    outcome.notes.extend(others.iter().map(located));
     let mut difference = Difference::between(&mut old, &mut new, &args.name, &args.allow);
     let matches_nothing =
         !args.name.is_empty() && difference.is_empty() && difference.unchanged == 0;
@@ -110,9 +111,28 @@ pub fn run(args: &Args) -> Result<Status> {
         false => report::print_text(&difference, args.long, &outcome)?,
     }
     let fails = matches_nothing
-        || args.exit_code && (opaque_differs || !difference.is_empty())
+        || args.exit_code && !(others.is_empty() && difference.is_empty())
         || args.fail_on_regression && difference.has_regression();
     Ok(outcome.status().with_finding(fails))
+}
+
+/// What differs outside the kernels, in words.
+fn other_differences(old: &Snapshot, new: &Snapshot, names: &Names) -> Vec<String> {
+    let opaque = (old.opaque != new.opaque).then(|| {
+        "its images of bitcode, SPIR-V, LTO-IR or other data differ from the old ones".to_owned()
+    });
+    let has_changed =
+        |(key, hashes): &(_, _)| old.functions.get(*key).is_some_and(|old| old != *hashes);
+    let changed = Vec::from_iter(new.functions.iter().filter(has_changed));
+    let functions = changed.first().map(|((target, name), _)| {
+        format!(
+            "other code in {}, beginning with {} for {}",
+            counted(changed.len(), "device function"),
+            names.intern(name).shown(),
+            target.as_str()
+        )
+    });
+    opaque.into_iter().chain(functions).collect()
 }
 
 /// Says what the comparison does not cover.

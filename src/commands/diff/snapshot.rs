@@ -1,10 +1,10 @@
 //! All that is compared of one side.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use anyhow::Result;
-use gpu_code_object::{CodeObject, Kernel, Launch, Target, stable_name};
+use gpu_code_object::{CodeObject, Launch, Target, stable_name};
 use obundle_core::internal::figures::Figures;
 use obundle_core::internal::names::{Name, Names};
 use obundle_core::{Container, Error, Event, ImageInfo, Kind, Location, Reader};
@@ -127,6 +127,8 @@ pub struct Snapshot {
     /// The target and a hash of each image whose kernels cannot be read, in containers that have no
     /// others.
     pub opaque: BTreeSet<(TargetName, u64)>,
+    /// The hashes of the device functions that have code of their own, by target and stable name.
+    pub functions: BTreeMap<(TargetName, String), BTreeSet<u64>>,
     /// Images of PTX, in containers that have no others, which the baseline cannot list.
     pub skipped_ptx: usize,
     /// For a baseline: whether it was written with `--ptx`.
@@ -164,6 +166,9 @@ impl Snapshotter<'_> {
                     all.targets.extend(part.targets);
                     all.kernels.extend(part.kernels);
                     all.opaque.extend(part.opaque);
+                    for (key, hashes) in part.functions {
+                        all.functions.entry(key).or_default().extend(hashes);
+                    }
                     all.skipped_ptx += part.skipped_ptx;
                     (all.has_binary, has_containers) = (true, true);
                 }
@@ -202,7 +207,14 @@ impl Snapshotter<'_> {
             compared += 1;
             let place = Place::Found(container.location_of(image));
             let origin = Origin::new(place, TargetName::of(image), self.names);
-            let kernels = container.kernels(&CodeObject::parse(payload)?)?;
+            let object = CodeObject::parse(payload)?;
+            let kernels = container.kernels(&object)?;
+            for function in object.functions()? {
+                let stable = stable_name(function.name).into_owned();
+                let hash = code_hash(function.code, image.kind, function.name, &stable);
+                let hashes = snapshot.functions.entry((origin.target.clone(), stable));
+                hashes.or_default().insert(hash);
+            }
             snapshot
                 .targets
                 .extend(kernels.first().map(|_| origin.target.clone()));
@@ -210,8 +222,9 @@ impl Snapshotter<'_> {
                 let figures = Figures::of(&kernel, self.launch);
                 let mut instance = Instance::new(origin.clone(), kernel.name, figures, self.names);
                 instance.code_hash = Some(code_hash(
-                    &kernel,
+                    kernel.code.unwrap_or_default(),
                     image.kind,
+                    kernel.name,
                     instance.stable_name.as_str(),
                 ));
                 instance.has_disputed_occupancy =
@@ -234,13 +247,12 @@ impl Snapshotter<'_> {
     }
 }
 
-fn code_hash(kernel: &Kernel<'_>, kind: Kind, stable_name: &str) -> u64 {
-    let code = kernel.code.unwrap_or_default();
-    match kind == Kind::Ptx && stable_name != kernel.name {
-        // PTX spells out the kernel's name in each of its parameters.
+fn code_hash(code: &[u8], kind: Kind, name: &str, stable_name: &str) -> u64 {
+    match kind == Kind::Ptx && stable_name != name {
+        // PTX spells out the name in each of the parameters.
         true => xxh3_64(
             String::from_utf8_lossy(code)
-                .replace(kernel.name, stable_name)
+                .replace(name, stable_name)
                 .as_bytes(),
         ),
         false => xxh3_64(code),

@@ -91,3 +91,22 @@ fn code_that_cannot_be_compared_is_not_passed_over_in_silence() {
         .exits(2)
         .says("host LTO object");
 }
+
+#[test]
+fn a_changed_device_function_is_a_difference() {
+    let dir = Dir::new();
+    for (name, value) in [("old", 3), ("new", 5)] {
+        let function = format!(".func helper() {{ .reg .u32 r; mov.u32 r, {value}; ret; }}");
+        dir.write(
+            name,
+            format!(
+                ".version 7.0\n.target sm_75\n{function}\n.entry k() {{ call helper; ret; }}\n"
+            ),
+        );
+    }
+    dir.run("diff --exit-code old old").succeeds();
+    dir.run("diff --fail-on-regression old new").succeeds();
+    dir.run("diff --exit-code old new")
+        .exits(1)
+        .prints("1 device function, beginning with helper for compute_75");
+}
