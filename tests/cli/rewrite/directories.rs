@@ -221,9 +221,10 @@ fn code_behind_a_link_that_leads_out_is_reported_and_fails_a_strict_prune() {
     std::os::unix::fs::symlink("../amd/two.so", dir.path("in/link.so")).unwrap();
     dir.run("prune in -k gfx908 -n").exits(2).says("lead out");
     dir.write("in/own.so", dir.read("amd/two.so"));
+    std::os::unix::fs::symlink("../amd/k906.co", dir.path("in/link.co")).unwrap();
     dir.run("prune in -k gfx908 --strict --in-place")
         .exits(1)
-        .says("2 images for other GPUs had to stay")
+        .says("3 images for other GPUs had to stay")
         .prints("in/link.so");
     assert!(dir.read("amd/two.so") == crate::util::fixture_bytes("amd/two.so"));
 }
@@ -243,4 +244,18 @@ fn a_set_user_id_program_stays_one() {
         let metadata = dir.path(root).join("pkg/lib.so").metadata().unwrap();
         assert_eq!(metadata.permissions().mode() & 0o7777, 0o4755);
     }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_record_that_lists_a_symbolic_link_stays_true() {
+    let dir = installed();
+    std::os::unix::fs::symlink("lib.so", dir.path("site/pkg/link.so")).unwrap();
+    let names = ["pkg/lib.so", "pkg/link.so"];
+    dir.write(format!("site/{RECORD}"), record(&dir, "site", &names));
+    dir.run("shrink site --in-place").succeeds();
+    assert_eq!(
+        dir.text(format!("site/{RECORD}")),
+        record(&dir, "site", &names)
+    );
 }

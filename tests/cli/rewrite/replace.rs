@@ -69,6 +69,18 @@ fn anything_but_one_fitting_image_is_refused() {
         ),
         ("amd/two.so --image 0.2 --with missing", "'missing'"),
         (
+            "nvidia/rdc.o -t sm_90 --kind ptx --with nvidia/v11_sm_90.cubin",
+            "not relocatable",
+        ),
+        (
+            "nvidia/lto.fatbin --image 0.0 --with nvidia/one.ltoir",
+            "only NVIDIA's tools",
+        ),
+        (
+            "amd --member two.tar.xz --image 0.2 --with amd/k908.co",
+            "which obundle does not write",
+        ),
+        (
             "nvidia/rdc.o -t sm_90 --kind cubin --with nvidia/v11_sm_90.cubin",
             "not relocatable",
         ),

@@ -133,6 +133,14 @@ impl Candidates {
         }
     }
 
+    /// Goes by `new` from now on for the image at `index`.
+    pub(crate) fn replace(&mut self, index: usize, new: &CodeObject<'_>) {
+        if let Some(position) = self.images.iter().position(|image| *image == index) {
+            let candidate = &mut self.list[position];
+            (candidate.form, candidate.version) = (form_of(new), new.version());
+        }
+    }
+
     /// Whose GPUs the code is for.
     pub fn vendor(&self) -> Option<Vendor> {
         let first = self.list.first().map(|candidate| candidate.target.vendor());
@@ -218,12 +226,7 @@ impl Candidates {
 
     /// Whether the loader takes `object`, whatever it was labelled.
     pub fn accepts(gpu: &Gpu, object: &CodeObject<'_>) -> bool {
-        let form = if object.format() == Format::Ptx {
-            Form::Ptx
-        } else {
-            Form::MachineCode
-        };
-        let candidate = Candidate::new(object.target().clone(), form);
+        let candidate = Candidate::new(object.target().clone(), form_of(object));
         gpu.mismatch(&candidate, Lookup::PlainBundle).is_none()
     }
 }
@@ -236,6 +239,13 @@ fn table_ends(container: &Container) -> Vec<u64> {
         Some(*end)
     };
     container.ids().scan(header, add_row).collect()
+}
+
+fn form_of(object: &CodeObject<'_>) -> Form {
+    match object.format() {
+        Format::Ptx => Form::Ptx,
+        _ => Form::MachineCode,
+    }
 }
 
 fn form_once_linked(image: &ImageInfo, label: &Target) -> Form {

@@ -14,9 +14,8 @@ use crate::image_info::Kind;
 use crate::location::Location;
 use crate::options::Options;
 use crate::os;
+use crate::output::Writing;
 use crate::tree::File;
-
-const NO_DIRECTORY: &str = "No such file or directory; make the directory that is to hold it";
 
 pub type Entry = (PathBuf, Metadata);
 
@@ -36,12 +35,7 @@ impl<'a> Input<'a> {
             Destination::Path(output) if os::is_same_file(path, output) => {
                 return refuse("the output is the input, which -o never changes; use --in-place");
             }
-            Destination::Path(output)
-                if matches!(output.with_file_name(".").try_exists(), Ok(false)) =>
-            {
-                let cause = io::Error::new(io::ErrorKind::NotFound, NO_DIRECTORY);
-                return Err(Cause::Write(cause).at(&Location::of_path(output)));
-            }
+            Destination::Path(output) => check_parent(output).writing(output)?,
             Destination::InPlace if !path.is_file() && !path.is_dir() => {
                 return refuse("only a file or a directory can be changed in place");
             }
@@ -109,5 +103,16 @@ impl<'a> Input<'a> {
             files[position].push(entry);
         }
         Ok(files)
+    }
+}
+
+/// So that a long job does not fail only when it starts to write.
+fn check_parent(output: &Path) -> io::Result<()> {
+    match output.with_file_name(".").metadata() {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Err(io::Error::new(
+            error.kind(),
+            "No such file or directory; make the directory that is to hold it",
+        )),
+        found => found.map(drop),
     }
 }

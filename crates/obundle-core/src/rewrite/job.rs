@@ -81,15 +81,23 @@ pub fn replace(
 ) -> Result<Report> {
     let mut job = Job::start(path.as_ref(), destination, settings, &[], monitor)?;
     job.check_can_be_edited()?;
-    let (container, image) = selector.find(job.input.file.location(), &job.survey.containers)?;
+    let (container, image) = selector.find_writable(
+        job.input.file.location(),
+        &job.survey.containers,
+        &job.read_only,
+    )?;
     let location = container.location.with_image(image.index);
+    let (key, index) = (container.location.key(), image.index);
     swap::check_fit(&location, image, &contents)?;
+    let remark = swap::compare_code(&job.input.file, container, image, &contents)?;
+    (job.report.notes).extend(remark.map(|remark| (location.clone(), remark)));
     if let Ok(new) = CodeObject::parse(&contents) {
         job.report.needs = new.needs();
-        let remark = swap::compare_code(&job.input.file, &location, &new)?;
-        job.report
-            .notes
-            .extend(remark.map(|remark| (location.clone(), remark)));
+        let mut containers = job.survey.containers.iter_mut();
+        let container = containers.find(|it| it.location.key() == key);
+        container
+            .into_iter()
+            .for_each(|it| it.candidates.replace(index, &new));
     }
     job.edits.insert(&location, Edit::Replace(contents));
     job.finish(monitor, true)
@@ -133,11 +141,7 @@ impl<'a> Job<'a> {
             notes: std::mem::take(&mut survey.notes),
             ..Report::default()
         };
-        for error in survey
-            .unread
-            .iter()
-            .filter(|error| input.holds(error.location().path()))
-        {
+        for error in &survey.unread {
             report.add_untouched(error.location(), &error.message(), 0, 0);
         }
         for container in &survey.containers {
@@ -217,7 +221,8 @@ impl<'a> Job<'a> {
         for container in &self.read_only {
             let wanted = keeper.wanted(container);
             let is_unwanted = |image: &&ImageInfo| {
-                !wanted[image.index] && !keep::is_beyond_rules(container, image)
+                let is_code_object = container.is_loose() && image.label.is_some();
+                !wanted[image.index] && (is_code_object || !keep::is_beyond_rules(container, image))
             };
             self.report.undropped += container.images.iter().filter(is_unwanted).count() as u64;
         }
@@ -255,11 +260,8 @@ impl<'a> Job<'a> {
             containers.iter().zip(wanted).zip(&mut self.decisions)
         {
             let is_useful = container.is_embedded || useful.contains(&container.library.key());
-            let is_loose = matches!(container.layout, Layout::Bare | Layout::Kpack)
-                && container.is_packaged
-                && container.is_whole_library;
             let is_understood = !not_understood.contains(&container.library.key());
-            if is_loose && !is_useful && is_understood {
+            if container.is_loose() && !is_useful && is_understood {
                 decision.keep.fill(false);
                 self.edits.insert(&container.library, Edit::Remove);
                 continue;

@@ -41,9 +41,9 @@ pub fn updated(path: &Path, changes: &Changes) -> Result<Option<Vec<u8>>> {
     );
     let root = real_path.ancestors().nth(2).unwrap_or(&real_path);
     Ok(record::update(&old, |listed| {
-        changes
-            .get(&resolve(root, &path_from_bytes(listed)))
-            .cloned()
+        let path = resolve(root, &path_from_bytes(listed));
+        let behind_link = || changes.get(&path.canonicalize().ok()?);
+        changes.get(&path).or_else(behind_link).cloned()
     }))
 }
 

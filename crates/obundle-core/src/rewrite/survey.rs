@@ -45,6 +45,13 @@ pub struct Surveyed {
 }
 
 impl Surveyed {
+    /// Whether it is a code object or a kpack archive that a wheel or a directory can do without.
+    pub fn is_loose(&self) -> bool {
+        matches!(self.layout, Layout::Bare | Layout::Kpack)
+            && self.is_packaged
+            && self.is_whole_library
+    }
+
     pub fn of(container: &Container) -> Surveyed {
         let file = container.file();
         let holds_libraries =

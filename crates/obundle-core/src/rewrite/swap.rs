@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use gpu_code_object::CodeObject;
+use gpu_code_object::{CodeObject, Format};
 
 use super::survey::Surveyed;
 use crate::error::{Cause, Locate, Result};
@@ -29,7 +29,25 @@ pub struct Selector {
 }
 
 impl Selector {
-    pub(super) fn find<'a>(
+    /// `read_only` are the containers that cannot be changed, which serve only for the error.
+    pub(super) fn find_writable<'a>(
+        &self,
+        input: &Location,
+        containers: &'a [Surveyed],
+        read_only: &[Surveyed],
+    ) -> Result<(&'a Surveyed, &'a ImageInfo)> {
+        self.find(input, containers).map_err(|error| {
+            let found = self.find(input, read_only).ok();
+            match found.and_then(|(container, _)| container.read_only.as_ref()) {
+                Some((file, reason)) => {
+                    Cause::Unsupported(format!("no image can be replaced {reason}")).at(file)
+                }
+                None => error,
+            }
+        })
+    }
+
+    fn find<'a>(
         &self,
         input: &Location,
         containers: &'a [Surveyed],
@@ -98,6 +116,9 @@ pub fn check_fit(location: &Location, old: &ImageInfo, new: &[u8]) -> Result<()>
     if old.is_host() {
         return refuse("this is the host's entry, and only device code can be replaced".into());
     }
+    if old.kind == Kind::LtoIr {
+        return refuse("the image is LTO-IR, which only NVIDIA's tools can store".into());
+    }
     let is_nvidia_code = |kind| matches!(kind, Kind::Cubin | Kind::Ptx);
     let may_differ = old.kind == Kind::Other || is_nvidia_code(old.kind) && is_nvidia_code(kind);
     if kind != old.kind && !may_differ {
@@ -123,22 +144,31 @@ pub fn check_fit(location: &Location, old: &ImageInfo, new: &[u8]) -> Result<()>
     Ok(())
 }
 
-/// Refuses `new` if a link would treat it otherwise than the image at `location`. Gives a remark if it
-/// lacks some of that image's kernels, which host code may still ask for.
+/// Refuses `new` if a link would treat it otherwise than `image`. Gives a remark if it cannot be read,
+/// or lacks some of that image's kernels, which host code may still ask for.
 pub fn compare_code(
     input: &File,
-    location: &Location,
-    new: &CodeObject<'_>,
+    container: &Surveyed,
+    image: &ImageInfo,
+    new: &[u8],
 ) -> Result<Option<String>> {
-    let Some(old) = read_image(input, location)? else {
-        return Ok(None);
+    let Ok(new) = CodeObject::parse(new) else {
+        return Ok(Some(
+            "its replacement is no code object, and was not checked".into(),
+        ));
     };
+    let location = &container.location.with_image(image.index);
     // A damaged image is a reason to replace it.
+    let old = read_image(input, location)?.unwrap_or_default();
     let Ok(old) = CodeObject::parse(&old) else {
         return Ok(None);
     };
-    if old.format() == new.format() && old.is_relocatable() != new.is_relocatable() {
-        let problem = match old.is_relocatable() {
+    let needs_linking = match old.format() {
+        Format::Ptx => container.candidates.is_prelink,
+        _ => old.is_relocatable(),
+    };
+    if new.format() != Format::Ptx && new.is_relocatable() != needs_linking {
+        let problem = match needs_linking {
             true => "the image is yet to be linked, but its replacement is not relocatable",
             false => "the image can be loaded, but its replacement is yet to be linked",
         };
