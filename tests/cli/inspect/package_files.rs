@@ -148,3 +148,38 @@ fn packages_are_never_rewritten() {
         assert!(!dir.has("pruned"));
     }
 }
+
+#[test]
+fn a_tar_archive_without_a_magic_is_read() {
+    let (dir, code) = (Dir::new(), fixture_bytes("amd/k908.co"));
+    let (mut builder, mut header) = (Builder::new(Vec::new()), Header::new_old());
+    header.set_size(code.len() as u64);
+    builder.append_data(&mut header, "k.co", &code[..]).unwrap();
+    dir.write("old.tar.gz", gzip(&builder.into_inner().unwrap()));
+    assert_eq!(images(&dir, "old.tar.gz", "target"), ["gfx908"]);
+}
+
+#[test]
+fn archives_that_are_not_read_are_not_host_only() {
+    let application = [&b"#!/usr/bin/python3\n"[..], &zip(&[("a.py", b"")])].concat();
+    for contents in [&application[..], b"\x04\x22\x4d\x18\x64\x40", b"hsqs\x02\0"] {
+        let dir = Dir::new();
+        dir.write("tree/file", contents);
+        assert_eq!(verdict(&dir, "tree", "gfx908"), "unknown");
+        dir.run("list tree/file")
+            .exits(2)
+            .says("does not look into");
+    }
+}
+
+#[test]
+fn ptx_after_line_markers_is_found_in_an_archive() {
+    for marker in ["# 1 \"k.ptx\"\n", "#line 1 \"k.ptx\"\n"] {
+        let (dir, ptx) = (Dir::new(), fixture_bytes("nvidia/v13_sm_90a.ptx"));
+        dir.write(
+            "k.tar",
+            tar(&[("k.ptx", &[marker.as_bytes(), &ptx].concat())]),
+        );
+        assert_eq!(images(&dir, "k.tar", "target kind"), ["sm_90a ptx"]);
+    }
+}

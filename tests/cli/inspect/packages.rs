@@ -160,3 +160,27 @@ fn by_file_the_gpus_own_vendor_comes_first() {
         .prints("1 partial, 20 no (the other vendor's)");
     assert!(checked.lines()[1].contains("z.so"));
 }
+
+#[test]
+fn an_object_with_code_for_both_vendors_is_judged_by_the_gpus_own() {
+    let dir = Dir::with(&["amd/k908.co", "nvidia/k80.cubin"]);
+    dir.run("bundle --format offload-binary k908.co k80.cubin -o both")
+        .succeeds();
+    assert_eq!(packages(&dir, "both -g H100", 1), ["both null no"]);
+}
+
+#[cfg(unix)]
+#[test]
+fn directories_that_share_a_file_are_each_judged() {
+    let dir = Dir::new();
+    dir.write("a/lib.so", fixture_bytes("amd/two.so"))
+        .write("b/README", "");
+    std::fs::hard_link(dir.path("a/lib.so"), dir.path("b/lib.so")).unwrap();
+    assert_eq!(
+        packages(&dir, "a b -g gfx90a", 1),
+        ["a null no", "b null no"]
+    );
+    dir.run("list a b")
+        .prints("b: no device code but what it shares");
+    dir.run("list a b --exclude a/lib.so").prints("gfx908");
+}

@@ -91,6 +91,10 @@ impl<'data> Iterator for Lexer<'data> {
                 [] => return None,
                 [b'/', b'/', ..] => self.skip_past(2, b"\n"),
                 [b'/', b'*', ..] => self.skip_past(2, b"*/"),
+                // A preprocessor's line markers, which ptxas takes.
+                [b'#', b' ', b'0'..=b'9', ..] | [b'#', b'l', b'i', b'n', b'e', b' ', ..] => {
+                    self.skip_past(2, b"\n")
+                }
                 [space, ..] if space.is_ascii_whitespace() => self.position += 1,
                 [first, tail @ ..] => {
                     self.position += 1;

@@ -93,7 +93,7 @@ pub fn check<E>(
     };
 
     let (mut tally, mut files) = (Tally::default(), Files::default());
-    walk.run(inspect, |event| {
+    walk.with_whole_directories().run(inspect, |event| {
         match event {
             Event::Item((assessment, kept)) => files.add(assessment, kept),
             Event::Error(error) => {

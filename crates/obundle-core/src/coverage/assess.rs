@@ -30,6 +30,8 @@ pub struct Fit {
     /// The image that the runtime picks.
     pub image: Option<usize>,
     pub needs: Needs,
+    /// Whether any image is for the GPU's vendor. One container can have code for both.
+    pub has_vendor: bool,
 }
 
 pub struct ImageFacts {
@@ -187,6 +189,7 @@ fn fit(gpu: &Gpu, container: &Container, candidates: &Candidates) -> Fit {
         support,
         image,
         needs: candidates.needs_on(gpu),
+        has_vendor: (candidates.iter()).any(|(_, it)| it.target.vendor() == gpu.vendor()),
     }
 }
 

@@ -78,7 +78,8 @@ impl<T> AssessedFile<T> {
         }
         // A file that has code for both vendors is judged by this vendor's.
         let serves = |container: &Assessment| {
-            container.vendor == Some(gpu.vendor()) || container.fits[index].image.is_some()
+            let fit = &container.fits[index];
+            container.vendor == Some(gpu.vendor()) || fit.has_vendor || fit.image.is_some()
         };
         let has_vendor = containers().any(serves);
         let relevant = containers().filter(|container| {

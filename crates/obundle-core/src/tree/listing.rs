@@ -65,7 +65,7 @@ impl File {
     pub(crate) fn list_directory(&self, seen: &mut HashSet<Identity>) -> Listing {
         let (root, options) = (self.location().path(), self.options());
         let files = directory::files(root, options, seen);
-        let children = files.into_iter().map(|(path, len)| match len {
+        let children = files.found.into_iter().map(|(path, len)| match len {
             Ok(len) => {
                 let parent = Some(Node::File(self.clone()));
                 Child::File(File::on_disk(&path, Source::Path { len }, parent, options))
@@ -74,7 +74,7 @@ impl File {
         });
         Listing {
             children: children.collect(),
-            absence: None,
+            absence: files.has_repeats.then_some(Absence::Repeated),
         }
     }
 

@@ -72,7 +72,7 @@ impl File {
             return claims;
         }
         let root = self.location().path();
-        for (path, _) in directory::files(root, self.options(), &mut HashSet::new()) {
+        for (path, _) in directory::files(root, self.options(), &mut HashSet::new()).found {
             let bytes = path.is_file().then(|| Bytes::open(&path).ok()).flatten();
             add(&bytes.unwrap_or_default(), &|pattern| {
                 let library = path.canonicalize();

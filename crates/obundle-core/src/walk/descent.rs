@@ -62,7 +62,7 @@ impl<'a, 'scope, 'env> Descent<'a, 'scope, 'env> {
                 self.findings += 1
             }
             Some(Absence::Excluded) => self.excluded += 1,
-            Some(Absence::DebugFile | Absence::Partly(_)) | None => {}
+            Some(Absence::DebugFile | Absence::Partly(_) | Absence::Repeated) | None => {}
         }
         let is_read = !file.is_directory() && !matches!(listing.absence, Some(Absence::Excluded));
         let contents = is_read.then(|| file.load().ok()).flatten();

@@ -48,6 +48,8 @@ pub struct Walk {
     roots: Vec<File>,
     options: Options,
     reads_payloads: bool,
+    /// Whether a directory leaves out the files that an earlier path has.
+    counts_once: bool,
 }
 
 impl Walk {
@@ -60,6 +62,7 @@ impl Walk {
                 .collect(),
             options: options.clone(),
             reads_payloads: true,
+            counts_once: true,
         }
     }
 
@@ -69,6 +72,7 @@ impl Walk {
             roots: vec![file.clone()],
             options: file.options().clone(),
             reads_payloads: true,
+            counts_once: true,
         }
     }
 
@@ -77,6 +81,17 @@ impl Walk {
     pub fn headers_only(mut self) -> Walk {
         self.reads_payloads = false;
         self
+    }
+
+    /// The same walk, in which each directory has all of its files. Python environments share
+    /// theirs through hard links, and each needs a verdict of its own.
+    pub(crate) fn with_whole_directories(&self) -> Walk {
+        Walk {
+            roots: self.roots.clone(),
+            options: self.options.clone(),
+            counts_once: false,
+            ..*self
+        }
     }
 
     /// The options that it reads with.
@@ -131,6 +146,9 @@ impl Walk {
             if let [directory] = roots
                 && directory.is_directory()
             {
+                if !self.counts_once {
+                    seen.clear();
+                }
                 descent.file(directory, directory.list_directory(&mut seen))?;
                 continue;
             }

@@ -7,16 +7,20 @@ use std::{fs, io};
 use crate::options::Options;
 use crate::os::{Identity, identity};
 
-/// Each file with its length, or what could not be read.
+pub struct Files {
+    /// Each file with its length, or what could not be read.
+    pub found: Vec<(PathBuf, io::Result<u64>)>,
+    /// Whether something was left out because an earlier path has it.
+    pub has_repeats: bool,
+}
+
+/// Leaves out what is in `earlier`, and adds to it all that is not excluded.
 ///
 /// It goes depth first in name order. Excluded names come later, so that they hide no other hard
-/// link. Symbolic links come last, so that a file is met by its own name. Nothing in `seen` is
+/// link. Symbolic links come last, so that a file is met by its own name. Nothing is
 /// entered again, so that they cannot form a loop.
-pub fn files(
-    root: &Path,
-    options: &Options,
-    seen: &mut HashSet<Identity>,
-) -> Vec<(PathBuf, io::Result<u64>)> {
+pub fn files(root: &Path, options: &Options, earlier: &mut HashSet<Identity>) -> Files {
+    let (mut seen, mut read, mut has_repeats) = (HashSet::new(), Vec::new(), false);
     let skipped = options.skipped_directory.as_deref();
     let skipped = skipped.and_then(|path| identity(path, &fs::metadata(path).ok()?).ok());
     let (mut stack, mut files) = (vec![root.to_owned()], Vec::new());
@@ -27,9 +31,16 @@ pub fn files(
         let mut len_if_new_file = || -> io::Result<Option<u64>> {
             let metadata = fs::metadata(&path)?;
             let identity = identity(&path, &metadata)?;
-            if path != root && Some(&identity) == skipped.as_ref() || !seen.insert(identity) {
+            if path != root && Some(&identity) == skipped.as_ref()
+                || !seen.insert(identity.to_owned())
+            {
                 return Ok(None);
             }
+            if earlier.contains(&identity) {
+                has_repeats = true;
+                return Ok(None);
+            }
+            read.extend((!options.excludes_file(&path, Some(root))).then_some(identity));
             if metadata.is_dir() {
                 let start = stack.len();
                 for (child, kind) in children(&path)? {
@@ -51,7 +62,11 @@ pub fn files(
             None => {}
         }
     }
-    files
+    earlier.extend(read);
+    Files {
+        found: files,
+        has_repeats,
+    }
 }
 
 /// The entries of one directory, in name order.

@@ -187,6 +187,8 @@ pub enum Absence {
     NvidiaIr(NvidiaIr),
     /// It matches one of [`Options::exclude`](crate::Options::exclude), and was not read.
     Excluded,
+    /// A directory that shares files with an earlier path of the walk, under which they count.
+    Repeated,
 }
 
 impl Absence {
@@ -215,6 +217,9 @@ impl fmt::Display for Absence {
                 write!(f, "it is NVIDIA's {ir}, which only its compiler can read")
             }
             Absence::Excluded => write!(f, "it is excluded"),
+            Absence::Repeated => {
+                write!(f, "no device code but what it shares with an earlier path")
+            }
         }
     }
 }

@@ -14,7 +14,7 @@ use crate::shares::Shares;
 use crate::source::{Bytes, CHUNK_LEN, Spool};
 
 /// Enough to say what kind of file went unread.
-const KEPT_OF_UNWANTED: usize = 512;
+pub const KEPT_OF_UNWANTED: usize = 512;
 
 /// Reads bytes without leaving them resident.
 pub struct Reading(pub Bytes);

@@ -23,9 +23,16 @@ pub struct Tar;
 
 impl FileFormat for Tar {
     fn recognises(&self, data: &[u8]) -> bool {
-        // The magic alone could be a word in a text. The checksum field is a number.
+        // The magic alone could be a word in a text. The oldest format has only the checksum.
         (data.get(..BLOCK_LEN)).is_some_and(|block| {
-            block[257..].starts_with(b"ustar") && Header::from_byte_slice(block).cksum().is_ok()
+            let header = Header::from_byte_slice(block);
+            let is_right = |stated| {
+                let mut summed = header.clone();
+                summed.set_cksum();
+                summed.cksum().is_ok_and(|sum| sum == stated)
+            };
+            (header.cksum())
+                .is_ok_and(|stated| block[257..].starts_with(b"ustar") || is_right(stated))
         })
     }
 

@@ -4,9 +4,14 @@ use gpu_code_object::NvidiaIr;
 use offload_bundle::Format;
 
 use super::interface::Absence;
+use super::streamed::KEPT_OF_UNWANTED;
 
 const SIGNATURES: &[(&[u8], &str)] = &[
     (b"7z\xbc\xaf\x27\x1c", "a 7z archive"),
+    (b"Rar!\x1a\x07", "a RAR archive"),
+    (b"\x04\x22\x4d\x18", "an LZ4 file"),
+    (b"LZIP\x01", "an lzip file"),
+    (b"hsqs", "a SquashFS image"),
     (b"\xed\xab\xee\xdb", "an RPM package"),
     (b"\x03\x02\x23\x07", "a bare SPIR-V module"),
 ];
@@ -25,6 +30,18 @@ pub fn describe(data: &[u8], name: &str, is_named: bool) -> Option<Absence> {
     }
     if let Some(ir) = NvidiaIr::detect(data) {
         return Some(Absence::NvidiaIr(ir));
+    }
+    // What `unbundle` extracts is scrambled from its first byte on.
+    if name.ends_with(".ltoir") && !data.is_empty() && !data.starts_with(LFS_POINTER) {
+        return Some(Absence::NvidiaIr(NvidiaIr::Lto));
+    }
+    let searched = if is_named {
+        data.len()
+    } else {
+        data.len().min(KEPT_OF_UNWANTED)
+    };
+    if data.starts_with(b"#!") && data[..searched].contains(&0) {
+        return Some(Absence::Unopened("a script with an archive appended"));
     }
     if data.starts_with(LFS_POINTER) {
         // Only the name tells a pointer to a library from one to a picture.
