@@ -267,6 +267,8 @@ fn parameters(size: u64, options: &Options) -> Vec<CParameter> {
             HashLog(17),
             LdmHashRateLog(8),
             LdmHashLog(19),
+            LdmMinMatch(192),
+            LdmBucketSizeLog(3),
         ]),
         level => parameters.extend([CompressionLevel(level), EnableLongDistanceMatching(true)]),
     }
