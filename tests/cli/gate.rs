@@ -137,6 +137,43 @@ fn an_old_side_that_says_nothing_passes_no_gate() {
 }
 
 #[test]
+fn kernels_that_went_out_of_sight_pass_no_gate() {
+    let pointer = b"version https://git-lfs.github.com/spec/v1\n".to_vec();
+    for (hidden, problem) in [
+        (pointer, "Git LFS pointer"),
+        (fixture_bytes("amd/kpack.so").to_vec(), "kpack"),
+        (fixture_bytes("amd/rdc_old.o").to_vec(), "only bitcode"),
+    ] {
+        let dir = Dir::new();
+        for side in ["whole", "hidden", "both", "fewer"] {
+            dir.write(format!("{side}/a"), ptx(&["stays"]));
+        }
+        dir.write("whole/b.so", ptx(&["goes"]))
+            .write("hidden/b.so", &hidden)
+            .write("both/b.so", ptx(&["goes"]))
+            .write("both/c.so", &hidden)
+            .write("saved.json", baseline(&dir, "--ptx whole"));
+        let gate = |arguments: &str| dir.run(&format!("{GATE} {arguments}"));
+        for sides in ["whole hidden", "saved.json hidden"] {
+            gate(sides).exits(2).says("hidden/b.so").says(problem);
+        }
+        // The bitcode has targets of its own, whose loss is a regression.
+        let status = if problem == "only bitcode" { 1 } else { 2 };
+        gate("hidden whole").exits(status);
+        for arguments in [
+            "whole fewer",
+            "whole both",
+            "both hidden",
+            "whole hidden --name stays",
+            "whole hidden --exclude b.so",
+        ] {
+            gate(arguments).succeeds();
+        }
+        dir.run("diff whole hidden").succeeds();
+    }
+}
+
+#[test]
 fn names_choose_what_is_judged_and_what_is_accepted() {
     let dir = releases();
     let gate = |flags: &str| dir.run(&format!("{GATE} old.hipfb new.hipfb {flags}"));

@@ -95,7 +95,23 @@ pub fn run(args: &Args) -> Result<Status> {
     };
     let located = |note: &String| (Location::of_path(&args.new), note.clone());
     outcome.notes.extend(others.iter().map(located));
+    let (hiding_removed, hiding_added) =
+        (new.may_hide_kernels_of(&old), old.may_hide_kernels_of(&new));
     let mut difference = Difference::between(&mut old, &mut new, &args.name, &args.allow);
+    // A kernel that only one side lists is no regression, so the gate would pass without judging it.
+    if args.fail_on_regression && outcome.errors.is_empty() && !difference.has_regression() {
+        let sides = [
+            (&difference.removed, hiding_removed),
+            (&difference.added, hiding_added),
+        ];
+        for (_, reasons) in sides.iter().filter(|(kernels, _)| !kernels.is_empty()) {
+            for error in reasons {
+                let place = error.location().to_string();
+                outcome.notes.retain(|note| note.0.to_string() != place);
+                outcome.add_error(error);
+            }
+        }
+    }
     let matches_nothing =
         !args.name.is_empty() && difference.is_empty() && difference.unchanged == 0;
     if matches_nothing {
@@ -196,7 +212,7 @@ fn read_sides(
             true => "there is no binary in this directory",
             false => "neither a binary nor a baseline from `kernels --json`",
         };
-        let error = (old.0.unreadable.take()).unwrap_or_else(|| {
+        let error = (old.0.unreadable.drain(..).next()).unwrap_or_else(|| {
             Cause::Unsupported(problem.into()).at(&Location::of_path(&args.old))
         });
         old.1 = Outcome::default();
@@ -204,7 +220,8 @@ fn read_sides(
     }
     // Such a side would pass a gate as one without kernels.
     for (side, outcome) in [&mut old, &mut new] {
-        if let Some(error) = &side.unreadable
+        if let Some(error) = side.unreadable.first()
+            && !side.has_containers
             && (args.exit_code || args.fail_on_regression)
         {
             outcome.notes.clear();

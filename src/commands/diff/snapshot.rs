@@ -7,7 +7,7 @@ use anyhow::Result;
 use gpu_code_object::{CodeObject, Launch, Target, stable_name};
 use obundle_core::internal::figures::Figures;
 use obundle_core::internal::names::{Name, Names};
-use obundle_core::{Container, Error, Event, ImageInfo, Kind, Location, Reader};
+use obundle_core::{Cause, Container, Error, Event, ImageInfo, Kind, Location, Reader};
 use serde::Serialize;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -139,8 +139,28 @@ pub struct Snapshot {
     pub lacks_figures: bool,
     /// For files: whether any is of a kind that can hold device code.
     pub has_binary: bool,
-    /// For files: why, if they stand for device code and none of it can be read.
-    pub unreadable: Option<Error>,
+    /// For files: whether any device code was found.
+    pub has_containers: bool,
+    /// For files: why, for each that stands for device code that cannot be read from it.
+    pub unreadable: Vec<Error>,
+    /// Where the containers are whose images are in `opaque`.
+    pub opaque_places: Vec<Location>,
+}
+
+impl Snapshot {
+    /// Why kernels that only `other` lists may be here too, unread. Unreadable code that both sides
+    /// have as much of is no reason, or a package that ships some could never drop a kernel.
+    pub fn may_hide_kernels_of(&self, other: &Snapshot) -> Vec<Error> {
+        let mut reasons = Vec::new();
+        if self.unreadable.len() > other.unreadable.len() {
+            reasons.extend(self.unreadable.iter().cloned());
+        }
+        if self.opaque_places.len() > other.opaque_places.len() {
+            let problem = "it has only bitcode, SPIR-V, LTO-IR or other data, which may hold the kernels that only the other side lists";
+            reasons.push(Cause::Unsupported(problem.into()).at(&self.opaque_places[0]));
+        }
+        reasons
+    }
 }
 
 /// Takes snapshots of binaries.
@@ -159,28 +179,27 @@ impl Snapshotter<'_> {
                 emit(self.of(container, reader));
             };
         let mut all = Snapshot::default();
-        let (mut hidden, mut has_containers) = (None, false);
         let outcome = input.walk(inspect, |event| {
             match event {
                 Event::Item(part) => {
                     all.targets.extend(part.targets);
                     all.kernels.extend(part.kernels);
                     all.opaque.extend(part.opaque);
+                    all.opaque_places.extend(part.opaque_places);
                     for (key, hashes) in part.functions {
                         all.functions.entry(key).or_default().extend(hashes);
                     }
                     all.skipped_ptx += part.skipped_ptx;
-                    (all.has_binary, has_containers) = (true, true);
+                    (all.has_binary, all.has_containers) = (true, true);
                 }
                 Event::FileEnd(end) => {
                     all.has_binary = all.has_binary || input.is_binary(end.location.path());
-                    hidden = hidden.take().or(end.hidden_code());
+                    all.unreadable.extend(end.hidden_code());
                 }
                 _ => {}
             }
             Ok(())
         })?;
-        all.unreadable = hidden.filter(|_| !has_containers);
         Ok((all, outcome))
     }
 
@@ -242,6 +261,9 @@ impl Snapshotter<'_> {
                 (snapshot.opaque).insert((TargetName::of(image), xxh3_64(payload)));
                 Ok(())
             });
+            if !snapshot.opaque.is_empty() {
+                snapshot.opaque_places.push(container.location().clone());
+            }
         }
         snapshot
     }
