@@ -192,13 +192,33 @@ impl<'data, C: Class> Elf<'data, C> {
         str::from_utf8(bytes).map_err(|_| self.malformed(what, bytes))
     }
 
+    /// In a shared object the address decides, since `llvm-objcopy` removes a section without
+    /// correcting the section numbers in `.dynsym`.
+    fn section_of(
+        &self,
+        table: &SymbolTable<'data, C>,
+        symbol: &C::Sym,
+    ) -> Option<&'data C::SectionHeader> {
+        let named = self.sections.get(table.section_index(symbol)?);
+        let has_room = |section: &C::SectionHeader, len: u64| {
+            let start = u64::checked_sub(symbol.st_value(LE).into(), section.sh_addr(LE).into());
+            let room = start.and_then(|start| u64::checked_sub(section.sh_size(LE).into(), start));
+            section.sh_flags(LE).contains(elf::SHF_ALLOC) && room >= Some(len)
+        };
+        if self.header.e_type(LE) != elf::ET_DYN || named.is_some_and(|it| has_room(it, 0)) {
+            return named;
+        }
+        // Linkers put loaded sections first; the limit keeps a crafted file from taking long.
+        (self.sections.iter().take(64).find(|it| has_room(it, 1))).or(named)
+    }
+
     /// The bytes from a symbol to the end of its section.
     pub fn symbol_onward(
         &self,
         table: &SymbolTable<'data, C>,
         symbol: &C::Sym,
     ) -> Option<&'data [u8]> {
-        let section = self.sections.get(table.section_index(symbol)?)?;
+        let section = self.section_of(table, symbol)?;
         // Before linking, values count from the section, even if that has an address.
         let base = if self.is_relocatable() {
             0

@@ -159,3 +159,29 @@ fn symbols_of_a_relocatable_file_count_from_their_section() {
         Some(generate::code_size(1) as u64)
     );
 }
+
+#[test]
+fn stale_section_numbers_in_dynamic_symbols_change_nothing() {
+    use object::read::elf::ElfFile64;
+    use object::{LittleEndian as LE, Object, ObjectSection};
+
+    type Figures<'a> = (&'a str, Option<u32>, Option<&'a [u8]>);
+    fn figures(data: &[u8]) -> Vec<Figures<'_>> {
+        let kernels = parse(data).kernels().unwrap();
+        Vec::from_iter(kernels.iter().map(|it| (it.name, waves(it), it.code)))
+    }
+    let whole = fixture("amd/waves.co");
+    for data in [patched(&whole, b"AMDGPU\0", b"AMDGPX\0"), whole] {
+        let elf = ElfFile64::<LE>::parse(&data[..]).unwrap();
+        let table = elf.section_by_name(".dynsym").unwrap();
+        let (start, len) = table.file_range().unwrap();
+        assert!(!figures(&data).is_empty());
+        // As after `llvm-objcopy --remove-section` of this many earlier sections.
+        for removed in 1..16 {
+            let mut stale = data.clone();
+            let symbols = stale[start as usize..][..len as usize].chunks_mut(24);
+            symbols.skip(1).for_each(|symbol| symbol[6] += removed);
+            assert_eq!(figures(&stale), figures(&data), "{removed}");
+        }
+    }
+}
