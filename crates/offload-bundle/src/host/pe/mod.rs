@@ -71,12 +71,15 @@ pub(super) fn sections(data: &[u8]) -> Result<Vec<Section<'_>>> {
     (table.iter())
         .map(|header| {
             let (offset, size) = header.pe_file_range();
-            check_range(
-                "a PE section",
-                offset.into(),
-                size.into(),
-                data.len() as u64,
-            )?;
+            // The loader ignores the offset of a section that has no bytes in the file.
+            if size > 0 {
+                check_range(
+                    "a PE section",
+                    offset.into(),
+                    size.into(),
+                    data.len() as u64,
+                )?;
+            }
             let flags = header.characteristics.get(LittleEndian);
             let long_name = (header.name_offset().ok().flatten())
                 .filter(|offset| (*offset as usize) < strings.len())

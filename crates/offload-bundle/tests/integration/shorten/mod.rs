@@ -353,3 +353,20 @@ fn needed_libraries_are_the_loaders() {
         assert_eq!(Object::parse(&file).unwrap().needed_libraries(), expected);
     }
 }
+
+#[test]
+fn the_offset_of_an_empty_pe_section_may_be_past_the_end() {
+    let mut old = File::open("checksum.dll");
+    let header = memchr::memmem::find(&old.bytes, b".rdata\0\0").unwrap();
+    let end = old.bytes.len() as u32;
+    old.bytes[header + 16..][..4].fill(0);
+    old.bytes[header + 20..][..4].copy_from_slice(&end.to_le_bytes());
+    // The export and debug directories lay in that section.
+    let directories = 0x78 + 136;
+    for index in [0, 6] {
+        old.bytes[directories + 8 * index..][..8].fill(0);
+    }
+    let new = old.shorten(200);
+    assert!(new.bytes.len() + 3 * 4096 <= old.bytes.len());
+    assert_eq!(new.wrapped(), old.wrapped());
+}
