@@ -217,7 +217,8 @@ impl<'data> Image<'data> {
             return Ok((0..0, 0));
         }
         let end = start + self.number(self.start + SYMBOLS_AT + 4, 4)? * SYMBOL_LEN;
-        Ok((start..end, end + self.number(end, 4)?))
+        // The length of the names counts its own four bytes, which are there even if it says 0.
+        Ok((start..end, end + self.number(end, 4)?.max(4)))
     }
 
     /// The place of each file offset other than those of sections, with the range it leads to.

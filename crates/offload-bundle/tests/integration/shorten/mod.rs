@@ -370,3 +370,15 @@ fn the_offset_of_an_empty_pe_section_may_be_past_the_end() {
     assert!(new.bytes.len() + 3 * 4096 <= old.bytes.len());
     assert_eq!(new.wrapped(), old.wrapped());
 }
+
+#[test]
+fn a_pe_file_whose_empty_symbol_table_lies_among_containers_keeps_its_length() {
+    let mut old = File::open("checksum.dll");
+    let (symbols, padding) = (0x78 + 12, old.ranges[0].end as u64);
+    // The offset, and a count of 0.
+    old.bytes[symbols..][..8].copy_from_slice(&padding.to_le_bytes());
+    old.bytes.truncate(0x6c00);
+    let new = old.shorten(200);
+    assert_eq!(new.bytes.len(), old.bytes.len());
+    assert!(new.not_shortened.unwrap().contains("PE headers"));
+}
