@@ -7,12 +7,13 @@ mod renames;
 mod report;
 mod snapshot;
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use obundle_core::internal::names::{Names, parse_pattern};
 use obundle_core::internal::wording::counted;
-use obundle_core::{Cause, Checks, Location};
+use obundle_core::{Cause, Checks, Error, Location};
 use regex::bytes::Regex;
 
 use crate::figure_options::LaunchOptions;
@@ -100,16 +101,11 @@ pub fn run(args: &Args) -> Result<Status> {
     let mut difference = Difference::between(&mut old, &mut new, &args.name, &args.allow);
     // A kernel that only one side lists is no regression, so the gate would pass without judging it.
     if args.fail_on_regression && outcome.errors.is_empty() && !difference.has_regression() {
-        let sides = [
-            (&difference.removed, hiding_removed),
-            (&difference.added, hiding_added),
-        ];
-        for (_, reasons) in sides.iter().filter(|(kernels, _)| !kernels.is_empty()) {
-            for error in reasons {
-                let place = error.location().to_string();
-                outcome.notes.retain(|note| note.0.to_string() != place);
-                outcome.add_error(error);
-            }
+        if !difference.removed.is_empty() {
+            replace_notes_with_errors(&mut outcome, &hiding_removed);
+        }
+        if !difference.added.is_empty() {
+            replace_notes_with_errors(&mut outcome, &hiding_added);
         }
     }
     let matches_nothing =
@@ -130,6 +126,17 @@ pub fn run(args: &Args) -> Result<Status> {
         || args.exit_code && !(others.is_empty() && difference.is_empty())
         || args.fail_on_regression && difference.has_regression();
     Ok(outcome.status().with_finding(fails))
+}
+
+/// Adds the errors, and drops the notes on the same files, which would say it again.
+fn replace_notes_with_errors(outcome: &mut Outcome, errors: &[Error]) {
+    let places: HashSet<_> = errors.iter().map(|it| it.location().to_string()).collect();
+    outcome
+        .notes
+        .retain(|(place, _)| !places.contains(&place.to_string()));
+    for error in errors {
+        outcome.add_error(error);
+    }
 }
 
 /// What differs outside the kernels, in words.
