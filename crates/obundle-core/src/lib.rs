@@ -25,56 +25,35 @@
 #![deny(missing_docs)]
 
 #[allow(missing_docs, reason = "internal")]
-mod check;
-#[allow(missing_docs, reason = "internal")]
-mod coverage;
-mod demangle;
-mod edit;
-#[allow(missing_docs, reason = "internal")]
 mod environment;
 mod error;
-mod exclude;
-#[allow(missing_docs, reason = "internal")]
-mod figures;
 mod format;
-mod hip_id;
-mod image_info;
-mod limits;
-mod location;
-mod names;
+mod io;
+mod job;
+mod kernel;
 mod options;
-mod os;
-mod output;
-mod record;
-mod response_file;
-mod rewrite;
-#[allow(missing_docs, reason = "internal")]
-mod rows;
-mod select;
-mod shares;
-mod source;
+mod package;
+mod plan;
 mod tree;
-mod walk;
 mod wording;
 
 use std::path::Path;
 
-pub use edit::{Edit, Edits, Monitor, Rebuilt, Untouched};
-pub use error::{Cause, Error, Result};
+pub use error::{Cause, Error, FileName, Limit, Location, OverLimit, Result};
 pub use format::container::{Compression, Layout};
-pub use format::file::Absence;
-pub use image_info::{ImageInfo, Kind};
-pub use limits::{Limit, Limits, OverLimit};
-pub use location::{FileName, Location};
-pub use options::{Checks, Options};
-pub use rewrite::{
+pub use format::file::{Absence, Checks};
+pub use format::image_info::{ImageInfo, Kind};
+pub use io::limits::Limits;
+pub use io::source::{Bytes, Rope};
+pub use job::rewrite::{
     Destination, FileReport, Keep, Report, Selector, Settings, UntouchedReport, prune, replace,
     shrink,
 };
-pub use select::Selection;
-pub use source::{Bytes, Rope};
+pub use options::Options;
+pub use options::select::Selection;
+pub use plan::{Edit, Edits, Monitor, Rebuilt, Untouched};
+pub use tree::walk::{Event, FileEnd, Inspect, Reader, Walk};
 pub use tree::{Container, File, Image, Images, Node, Section};
-pub use walk::{Event, FileEnd, Inspect, Reader, Walk};
 pub use {gpu_code_object, offload_bundle};
 
 /// Opens a file or a directory with the default [`Options`]. `-` is standard input.
@@ -86,50 +65,53 @@ pub fn open(path: impl AsRef<Path>) -> Result<File> {
 #[doc(hidden)]
 pub mod internal {
     pub mod check {
-        pub use crate::check::*;
+        pub use crate::job::check::*;
     }
     pub mod coverage {
-        pub use crate::coverage::*;
+        pub use crate::job::coverage::*;
     }
     pub mod demangle {
-        pub use crate::demangle::*;
+        pub use crate::kernel::demangle::*;
     }
     pub mod environment {
         pub use crate::environment::*;
     }
     pub mod estimate {
-        pub use crate::rewrite::{Estimate, estimate};
+        pub use crate::job::rewrite::{Estimate, estimate};
     }
     pub mod figures {
-        pub use crate::figures::*;
+        pub use crate::kernel::figures::*;
     }
     pub mod hip_id {
-        pub use crate::hip_id::*;
+        pub use crate::job::coverage::hip_id::*;
     }
     pub mod input {
+        pub use crate::error::Resource;
         pub use crate::format::container::fatbin::new_image;
-        pub use crate::format::file::skip_zeros;
-        pub use crate::limits::{Budget, Resource};
-        pub use crate::source::{CHUNK_LEN, Spool, Stream, open_member, with_suspect_file};
+        pub use crate::format::skip_zeros;
+        pub use crate::io::limits::Budget;
+        pub use crate::io::source::{CHUNK_LEN, Spool, Stream, open_member, with_suspect_file};
     }
     pub mod names {
-        pub use crate::names::*;
+        pub use crate::kernel::names::*;
     }
     pub mod os {
         pub use crate::error::without_code;
-        pub use crate::os::{cores, is_same_file, path_from_bytes};
+        pub use crate::io::os::{cores, is_same_file, path_from_bytes};
     }
     pub mod output {
-        pub use crate::output::{Batch, Mode, Output, before_first_temporary, remove_temporaries};
+        pub use crate::io::output::{
+            Batch, Mode, Output, before_first_temporary, remove_temporaries,
+        };
     }
     pub mod response_file {
-        pub use crate::response_file::*;
+        pub use crate::io::response_file::*;
     }
     pub mod rows {
-        pub use crate::rows::*;
+        pub use crate::kernel::rows::*;
     }
     pub mod shares {
-        pub use crate::shares::Shares;
+        pub use crate::format::shares::Shares;
     }
     pub mod wording {
         pub use crate::wording::*;

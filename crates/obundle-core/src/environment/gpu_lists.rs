@@ -3,7 +3,7 @@
 use gpu_code_object::{Gpu, ListedGpu, parse_gpu_list, split_gpu_list};
 
 use super::{Environment, native};
-use crate::rewrite::Keep;
+use crate::job::rewrite::Keep;
 
 const EMPTY: &str = "the name of a GPU cannot be empty";
 

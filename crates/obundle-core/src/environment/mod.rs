@@ -6,8 +6,10 @@ mod native;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use crate::limits::{Limit, Limits};
-use crate::options::{Checks, Options};
+use crate::error::Limit;
+use crate::format::file::Checks;
+use crate::io::limits::Limits;
+use crate::options::Options;
 
 /// The caller's way to look up a variable. This crate has none of its own.
 #[derive(Clone, Copy)]

@@ -1,20 +1,94 @@
 //! The formats, one file each. They turn bytes into parts and back, and know nothing of the tree.
 
+mod archive;
 pub mod container;
 pub mod file;
+mod host;
+pub mod image_info;
+mod kpack;
+mod run;
+mod scan;
+pub mod shares;
+mod whole;
 
 use gpu_code_object::Format as Code;
+use offload_bundle::Format;
 
-use crate::image_info::Kind;
+use crate::error::Cause;
+use file::{Absence, FileFormat, Input, Sink};
+use image_info::Kind;
+pub use kpack::Marker;
+pub use scan::skip_zeros;
+
+/// The first that recognises a file reads it.
+const FORMATS: &[&dyn FileFormat] = &[
+    // A text bundle of PTX also looks like PTX that begins with a comment.
+    &whole::TextBundle,
+    &run::Run,
+    &archive::deb::Deb,
+    &archive::ar::Ar,
+    &whole::CodeObject,
+    &host::Host,
+    &archive::zip::Zip,
+    &host::lto::Bitcode,
+    &kpack::Kpack,
+    &archive::compressed::Compressed,
+    &archive::tar::Tar,
+];
+
+pub fn recognise(data: &[u8]) -> Option<&'static dyn FileFormat> {
+    FORMATS
+        .iter()
+        .copied()
+        .find(|format| format.recognises(data))
+}
+
+/// Whether a file that starts with these 4 KiB has to be read whole.
+pub fn is_wanted(prefix: &[u8]) -> bool {
+    recognise(prefix).is_some() || is_all_comments(prefix)
+}
+
+/// The kind of code object that `data` is. PTX can start with any length of comment.
+pub fn code_format(data: &[u8]) -> Option<Code> {
+    let prefix = &data[..data.len().min(Format::PREFIX_LEN)];
+    Code::detect(if is_all_comments(prefix) {
+        data
+    } else {
+        prefix
+    })
+}
+
+fn is_all_comments(prefix: &[u8]) -> bool {
+    prefix.len() >= Format::PREFIX_LEN && Code::needs_more(prefix)
+}
+
+/// Lists a file that no format recognises. Only one that the caller named is searched, because
+/// the documentation in a tree holds examples of PTX.
+pub fn list_unrecognised(
+    input: &Input<'_>,
+    name: &str,
+    is_named: bool,
+    sink: &mut dyn Sink,
+) -> Result<Option<Absence>, Cause> {
+    let absence = archive::unread::describe(input.bytes, name, is_named);
+    if absence.is_none() && is_named {
+        host::embedded::list(input, 0..input.bytes.len(), sink)?;
+    }
+    Ok(absence)
+}
+
+pub fn is_zip(data: &[u8]) -> bool {
+    archive::zip::Zip.recognises(data)
+}
 
 impl Kind {
     /// The kind of an image, going by its first bytes.
     pub fn of(payload: &[u8]) -> Kind {
-        match (file::recognise(payload), payload) {
+        match (recognise(payload), payload) {
             (Some(format), _) if format.can_be_nested() => Kind::Nested,
             (_, [b'B', b'C', 0xc0, 0xde, ..] | [0xde, 0xc0, 0x17, 0x0b, ..]) => Kind::Bitcode,
             (_, [0x03, 0x02, 0x23, 0x07, ..]) => Kind::Spirv,
-            _ => match file::code_format(payload) {
+            _ => match code_format(payload) {
                 Some(Code::Amdgpu) => Kind::Amdgpu,
                 Some(Code::Cubin) => Kind::Cubin,
                 Some(Code::Ptx) => Kind::Ptx,

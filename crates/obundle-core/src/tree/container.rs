@@ -9,16 +9,14 @@ use offload_bundle::{EntryId, host};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::{Container, ContainerData, File, Image, Listing, Unopened};
-use crate::error::{Cause, Error, Locate, Result};
+use crate::error::{Cause, Error, Locate, Location, Resource, Result};
+use crate::format;
 use crate::format::container::{
     Entry, External, Layout, MAX_IN_MEMORY, Opening, Payloads, Request,
 };
-use crate::format::file;
-use crate::image_info::{ImageInfo, Kind};
-use crate::limits::Resource;
-use crate::location::Location;
-use crate::options::Checks;
-use crate::source::{Bytes, Rope};
+use crate::format::file::Checks;
+use crate::format::image_info::{ImageInfo, Kind};
+use crate::io::source::{Bytes, Rope};
 
 /// As much of a labelled image as can be needed to tell its kind.
 const PREFIX_LEN: u64 = 1 << 20;
@@ -221,7 +219,7 @@ impl Container {
     /// start-up. In a host file without section headers, any bundle may be of the second sort.
     pub(crate) fn is_optional(&self) -> bool {
         let is_host_file =
-            || (self.file().load()).is_ok_and(|bytes| file::recognise(&bytes).is_some());
+            || (self.file().load()).is_ok_and(|bytes| format::recognise(&bytes).is_some());
         self.layout() == Layout::Embedded
             || self.is_embedded() && (self.0.place.section.is_some() || !is_host_file())
     }

@@ -4,12 +4,12 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use super::{Context, File, FileData, Image, Node, Source};
-use crate::error::{Cause, Locate, Result};
-use crate::format::file::{self, Access, Contents, Input};
-use crate::limits::Budget;
-use crate::location::Location;
+use crate::error::{Cause, Locate, Location, Result};
+use crate::format;
+use crate::format::file::{Access, Contents, Input};
+use crate::io::limits::Budget;
+use crate::io::source::{Bytes, open_member};
 use crate::options::Options;
-use crate::source::{Bytes, open_member};
 
 impl Options {
     /// Opens a file or a directory. `-` is standard input.
@@ -235,7 +235,7 @@ impl File {
         Access {
             budget: self.budget(),
             checks: self.options().checks,
-            is_wanted: file::is_wanted,
+            is_wanted: format::is_wanted,
         }
     }
 
@@ -268,6 +268,6 @@ impl Image {
     pub fn nested(&self) -> Option<File> {
         let file = self.container().file();
         let inner = || file.inner(self.location().nested(), Source::Image(self.clone()), 0);
-        (self.kind == crate::image_info::Kind::Nested).then(inner)
+        (self.kind == crate::format::image_info::Kind::Nested).then(inner)
     }
 }

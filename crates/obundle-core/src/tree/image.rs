@@ -5,10 +5,9 @@ use std::ops::Deref;
 use gpu_code_object::{CodeObject, Kernel};
 
 use super::{Container, Image};
-use crate::error::{Locate, Result};
-use crate::image_info::ImageInfo;
-use crate::location::Location;
-use crate::source::{Bytes, Rope};
+use crate::error::{Locate, Location, Result};
+use crate::format::image_info::ImageInfo;
+use crate::io::source::{Bytes, Rope};
 
 impl Image {
     /// Where it is.

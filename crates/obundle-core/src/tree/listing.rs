@@ -6,12 +6,12 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::{Child, File, Listing, Node, Sibling, Source, Unopened};
-use crate::error::Cause;
+use crate::error::{Cause, Location, Resource};
+use crate::format;
 use crate::format::container::Extent;
-use crate::format::file::{self, Absence, Member, SectionInfo, Sink, directory};
-use crate::limits::Resource;
-use crate::location::Location;
-use crate::os::Identity;
+use crate::format::file::{Absence, Member, SectionInfo, Sink};
+use crate::io::os::Identity;
+use crate::tree::directory;
 
 impl File {
     pub(crate) fn list(&self) -> Listing {
@@ -37,12 +37,12 @@ impl File {
             let mut list = || {
                 self.budget().check_depth(self.location().members().len())?;
                 let input = self.input(&bytes);
-                match file::recognise(&bytes) {
+                match format::recognise(&bytes) {
                     Some(format) => format.list(&input, &mut lister),
                     None => {
                         let (name, is_named) =
                             (self.location().file_name(), self.parent().is_none());
-                        file::list_unrecognised(&input, &name, is_named, &mut lister)
+                        format::list_unrecognised(&input, &name, is_named, &mut lister)
                     }
                 }
             };

@@ -4,26 +4,27 @@
 //! asked for, and are not remembered. Nodes are cheap to clone, and can be sent to other threads.
 
 mod container;
+pub mod directory;
 mod file;
 mod image;
 mod images;
 mod listing;
 mod node;
 mod place;
+pub mod walk;
 
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use offload_bundle::compressed::Header;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Location, Result};
 use crate::format::container::{Extent, Layout, Payloads};
 use crate::format::file::{Absence, Contents, SectionInfo};
-use crate::image_info::ImageInfo;
-use crate::limits::Budget;
-use crate::location::Location;
+use crate::format::image_info::ImageInfo;
+use crate::io::limits::Budget;
+use crate::io::source::Bytes;
 use crate::options::Options;
-use crate::source::Bytes;
 pub use images::Images;
 
 /// Any node of the tree.

@@ -3,9 +3,8 @@
 use std::fmt;
 
 use super::{Child, Container, File, Image, Node, Section, Unopened};
-use crate::error::Result;
-use crate::location::Location;
-use crate::source::Bytes;
+use crate::error::{Location, Result};
+use crate::io::source::Bytes;
 
 impl Node {
     /// Where it is.

@@ -9,10 +9,12 @@ use offload_bundle::host::Object;
 
 use super::{File, Node, Sibling};
 use crate::error::Cause;
+use crate::format::Marker;
 use crate::format::container::External;
-use crate::format::file::{Access, Contents, Marker, Neighbour, Place, directory};
-use crate::limits::Budget;
-use crate::source::Bytes;
+use crate::format::file::{Access, Contents, Neighbour, Place};
+use crate::io::limits::Budget;
+use crate::io::source::Bytes;
+use crate::tree::directory;
 
 /// For each archive, the names of the libraries that refer to it.
 pub(super) type Claims = HashMap<PathBuf, HashSet<String>>;

@@ -5,8 +5,8 @@ use gpu_code_object::CodeObject;
 
 use super::interface::*;
 use crate::error::Cause;
-use crate::image_info::ImageInfo;
-use crate::source::{Bytes, Rope};
+use crate::format::image_info::ImageInfo;
+use crate::io::source::{Bytes, Rope};
 
 /// One that is a file of its own.
 pub struct Bare;

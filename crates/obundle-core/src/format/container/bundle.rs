@@ -11,8 +11,8 @@ use offload_bundle::{Format, Limits, Method, binary, text};
 
 use super::interface::*;
 use crate::error::Cause;
-use crate::image_info::{ImageInfo, Kind};
-use crate::source::{Bytes, Rope, Spool};
+use crate::format::image_info::{ImageInfo, Kind};
+use crate::io::source::{Bytes, Rope, Spool};
 
 /// LLVM's tools expect each bundle of a section, and HIP each payload, at a multiple of this.
 pub const ALIGNMENT: u64 = 4096;

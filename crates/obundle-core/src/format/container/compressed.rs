@@ -12,11 +12,10 @@ use offload_bundle::{Format, Limits, Method, binary};
 
 use super::interface::*;
 use super::{bare, bundle};
-use crate::error::Cause;
-use crate::image_info::ImageInfo;
-use crate::limits::Resource;
-use crate::shares::Shares;
-use crate::source::{Bytes, Rope, Stream};
+use crate::error::{Cause, Resource};
+use crate::format::image_info::ImageInfo;
+use crate::format::shares::Shares;
+use crate::io::source::{Bytes, Rope, Stream};
 
 /// Each level of nesting holds its container in memory, so the inner ones get less.
 const MAX_NESTED_IN_MEMORY: u64 = 16 << 20;

@@ -9,9 +9,9 @@ use rayon::prelude::*;
 
 use super::interface::*;
 use crate::error::Cause;
-use crate::image_info::{ImageInfo, Kind};
-use crate::shares::Shares;
-use crate::source::{Bytes, Rope, Spool, recycle, spare_buffer};
+use crate::format::image_info::{ImageInfo, Kind};
+use crate::format::shares::Shares;
+use crate::io::source::{Bytes, Rope, Spool, recycle, spare_buffer};
 
 /// The entry flag of a cubin that the driver ranks below an equal one without it.
 const LOSES_TIES: u64 = 0x100_0000;

@@ -7,9 +7,9 @@ use offload_bundle::compressed::Header;
 use offload_bundle::{Limits, Method};
 
 use crate::error::Cause;
-use crate::image_info::{ImageInfo, Kind};
-use crate::limits::Budget;
-use crate::source::{Bytes, Rope};
+use crate::format::image_info::{ImageInfo, Kind};
+use crate::io::limits::Budget;
+use crate::io::source::{Bytes, Rope};
 
 /// Beyond this, what is decompressed is streamed or goes to a temporary file.
 pub const MAX_IN_MEMORY: u64 = 160 << 20;

@@ -11,8 +11,7 @@ pub mod sections;
 
 use offload_bundle::Limits;
 
-use crate::error::Cause;
-use crate::limits::Limit;
+use crate::error::{Cause, Limit};
 pub use interface::*;
 
 /// The formats that can lie among others, in a section or a file.

@@ -8,9 +8,9 @@ use offload_bundle::{Format, Limits};
 
 use super::interface::*;
 use crate::error::Cause;
-use crate::image_info::ImageInfo;
-use crate::shares::Shares;
-use crate::source::{Bytes, Rope, Spool};
+use crate::format::image_info::ImageInfo;
+use crate::format::shares::Shares;
+use crate::io::source::{Bytes, Rope, Spool};
 
 pub struct OffloadBinary;
 

@@ -7,8 +7,8 @@ use offload_bundle::Method;
 
 use super::interface::*;
 use crate::error::Cause;
-use crate::image_info::ImageInfo;
-use crate::source::{Bytes, Rope, Spool};
+use crate::format::image_info::ImageInfo;
+use crate::io::source::{Bytes, Rope, Spool};
 
 /// Why the images of [`Layout::Kpack`] are never changed.
 pub const IN_KPACK: &str = "in kpack archives, which obundle does not write";

@@ -7,8 +7,8 @@ use offload_bundle::host::{self, Object};
 use super::bundle;
 use super::interface::*;
 use crate::error::Cause;
-use crate::image_info::{ImageInfo, Kind};
-use crate::source::{Bytes, Rope};
+use crate::format::image_info::{ImageInfo, Kind};
+use crate::io::source::{Bytes, Rope};
 
 pub struct Sections;
 

@@ -1,0 +1,47 @@
+//! Zip files, such as wheels. A `.conda` package is one too, with its files in a `.tar.zst`.
+
+mod read;
+mod write;
+
+use std::sync::Arc;
+
+use crate::error::{Cause, Resource};
+use crate::format::file::*;
+
+pub struct Zip;
+
+impl FileFormat for Zip {
+    fn recognises(&self, prefix: &[u8]) -> bool {
+        prefix.starts_with(b"PK\x03\x04") || prefix.starts_with(b"PK\x05\x06")
+    }
+
+    fn list(&self, input: &Input<'_>, sink: &mut dyn Sink) -> Result<Option<Absence>, Cause> {
+        sink.begin_package();
+        let budget = input.access.budget;
+        let (entries, ending) = read::entries(input.bytes, budget.limit(Resource::Entries));
+        let total = entries
+            .iter()
+            .map(|entry| entry.size)
+            .fold(0, u64::saturating_add);
+        // Members are unpacked in any order. If not all can fit, the order of the table decides.
+        let may_not_fit = budget.check_room(Resource::Spooled, total).is_err();
+        for mut entry in entries {
+            if may_not_fit {
+                entry.reserve(input.access);
+            }
+            sink.member(Member {
+                name: std::mem::take(&mut entry.name),
+                contents: Contents::Packed {
+                    size: entry.size,
+                    stored_size: entry.stored_size,
+                    unpack: Arc::new(entry),
+                },
+            })?;
+        }
+        ending.map(|()| None)
+    }
+
+    fn rebuild(&self, input: &Input<'_>, parts: Parts) -> Result<Rebuilt, Cause> {
+        write::rebuild(input, parts)
+    }
+}

@@ -1,0 +1,237 @@
+//! What every format of file provides.
+
+use std::collections::HashSet;
+use std::fmt;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use gpu_code_object::NvidiaIr;
+
+use crate::error::Cause;
+use crate::format::container::{Change, Extent};
+use crate::io::limits::Budget;
+use crate::io::source::{Bytes, Rope};
+
+/// Which checksums are checked.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Checks {
+    /// Those of the streams that have to be decompressed anyway.
+    #[default]
+    Streams,
+    /// The MD5 of each compressed bundle too, which takes longer than decompressing it.
+    Hashes,
+    /// Those of a wheel's other files too.
+    Everything,
+}
+
+pub trait FileFormat: Sync {
+    /// `data` is the file, or at least its first 4 KiB.
+    fn recognises(&self, data: &[u8]) -> bool;
+
+    /// Whether an image of this format is entered, as a member of its file.
+    fn can_be_nested(&self) -> bool {
+        true
+    }
+
+    /// Set if nothing in such a file can be changed. It reads on from "3 containers".
+    fn why_read_only(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// Tells `sink` the members and containers in order, from headers alone where it can.
+    fn list(&self, input: &Input<'_>, sink: &mut dyn Sink) -> Result<Option<Absence>, Cause>;
+
+    /// Puts changed parts back. [`Cause::Unsupported`] leaves the file as it is.
+    fn rebuild(&self, _input: &Input<'_>, _parts: Parts) -> Result<Rebuilt, Cause> {
+        Err(Cause::unsupported(
+            "this kind of file can be read but not written",
+        ))
+    }
+
+    /// Checks all of a rebuilt file that is not its members or containers. `moves` has the old and
+    /// the new range of each container in a section.
+    fn check_rebuilt(&self, _old: &[u8], _new: &[u8], _moves: &[Move]) -> Result<(), Cause> {
+        Ok(())
+    }
+}
+
+pub type Move = (Range<usize>, Range<usize>);
+
+pub struct Input<'a> {
+    pub bytes: &'a Bytes,
+    /// `None` inside another file, where a relative path means nothing.
+    pub path: Option<&'a Path>,
+    pub access: Access<'a>,
+    pub place: &'a dyn Place,
+}
+
+/// Where a file lies, and what lies beside it on disk or in its package.
+pub trait Place {
+    fn file_name(&self) -> String;
+
+    /// Whether it was met in a directory or a wheel, where a compressed file is mostly data.
+    fn is_among_data(&self) -> bool;
+
+    /// The files that a kpack search path stands for, from this file.
+    fn find(&self, pattern: &str) -> Vec<Neighbour>;
+
+    fn open(&self, neighbour: &Neighbour) -> Result<Bytes, Cause>;
+
+    /// The names of the libraries in the tree that refer to this kpack archive.
+    fn split_libraries(&self) -> HashSet<String>;
+}
+
+pub struct Neighbour {
+    /// The same for every way to the file.
+    pub path: PathBuf,
+    /// What its path has for the pattern's placeholder, if there is one.
+    pub target: String,
+    /// The bytes on disk that one of its bytes takes.
+    pub density: f64,
+    pub is_in_tree: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Access<'a> {
+    pub budget: &'a Budget,
+    pub checks: Checks,
+    /// Whether a file that starts with these bytes has to be read whole.
+    pub is_wanted: fn(&[u8]) -> bool,
+}
+
+/// Receives the parts of a file. An error means that the file is over a limit.
+pub trait Sink {
+    /// The members are files that a program opens by name, and not objects that a linker joins.
+    fn begin_package(&mut self);
+
+    fn member(&mut self, member: Member) -> Result<(), Cause>;
+
+    /// The containers that follow lie in `section`.
+    fn enter(&mut self, section: Option<SectionInfo>);
+
+    fn container(&mut self, extent: Extent) -> Result<(), Cause>;
+
+    /// A container at offset `start` that cannot be read. It still takes a number.
+    fn bad_container(&mut self, start: usize, cause: Cause) -> Result<(), Cause>;
+}
+
+#[derive(Clone)]
+pub struct SectionInfo {
+    pub name: Arc<str>,
+    pub range: Range<usize>,
+    /// Whether only a device link reads it.
+    pub is_prelink: bool,
+}
+
+pub struct Member {
+    pub name: Vec<u8>,
+    pub contents: Contents,
+}
+
+#[derive(Clone)]
+pub enum Contents {
+    /// In the archive, as they are.
+    Stored(Bytes),
+    /// In the archive, but to be decoded or checked.
+    Packed {
+        size: u64,
+        stored_size: u64,
+        unpack: Arc<dyn Unpack>,
+    },
+    /// In a file of their own, whose name the thin archive at this path gives.
+    Thin { archive: PathBuf, name: Vec<u8> },
+}
+
+pub trait Unpack: Send + Sync {
+    /// The member, or only its start if that shows that it is not wanted.
+    fn unpack(&self, access: Access<'_>) -> Result<Bytes, Cause>;
+}
+
+/// What is to become of each part that [`FileFormat::list`] gave.
+pub struct Parts {
+    pub members: Vec<Change<Rope>>,
+    pub containers: Vec<Slot>,
+    /// Whether nothing in a host file may move.
+    pub keep_layout: bool,
+    /// Whether a change is wanted only if it makes the file smaller.
+    pub must_shrink: bool,
+}
+
+pub struct Slot {
+    pub extent: Extent,
+    pub is_in_section: bool,
+    /// `None` if it is unchanged.
+    pub new: Option<Rope>,
+}
+
+pub struct Rebuilt {
+    pub rope: Rope,
+    /// What the user should know, such as why freed space is still in the file.
+    pub remarks: Vec<String>,
+}
+
+impl From<Rope> for Rebuilt {
+    fn from(rope: Rope) -> Rebuilt {
+        Rebuilt {
+            rope,
+            remarks: Vec::new(),
+        }
+    }
+}
+
+/// Why a file has no device code, where there is more to say than that.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Absence {
+    /// The sections are there, their contents are not.
+    DebugFile,
+    /// The code is in other files, or was blanked out. The text says which.
+    Elsewhere(String),
+    /// Each unit has code, but some of the files that hold more are missing. The text says which.
+    Partly(String),
+    /// A kind of file that could hold device code, but is not looked into.
+    Unopened(&'static str),
+    /// A kind of file that does hold device code, in a form that only its compiler reads.
+    Undecodable(&'static str),
+    /// NVIDIA's intermediate code, which is scrambled, and which only a user's own build or OptiX reads.
+    NvidiaIr(NvidiaIr),
+    /// It matches one of [`Options::exclude`](crate::Options::exclude), and was not read.
+    Excluded,
+    /// A directory that shares files with an earlier path of the walk, under which they count.
+    Repeated,
+}
+
+impl Absence {
+    /// Whether the file is known to stand for device code that cannot be read from it.
+    pub fn hides_code(&self) -> bool {
+        matches!(
+            self,
+            Absence::Elsewhere(_)
+                | Absence::Partly(_)
+                | Absence::Undecodable(_)
+                | Absence::NvidiaIr(_)
+        )
+    }
+}
+
+impl fmt::Display for Absence {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Absence::DebugFile => write!(f, "no device code here: it is a separate debug file"),
+            Absence::Elsewhere(text) | Absence::Partly(text) => write!(f, "{text}"),
+            Absence::Unopened(kind) => write!(f, "it is {kind}, which obundle does not look into"),
+            Absence::Undecodable(kind) => {
+                write!(f, "it is {kind}, which only its compiler can read")
+            }
+            Absence::NvidiaIr(ir) => {
+                write!(f, "it is NVIDIA's {ir}, which only its compiler can read")
+            }
+            Absence::Excluded => write!(f, "it is excluded"),
+            Absence::Repeated => {
+                write!(f, "no device code but what it shares with an earlier path")
+            }
+        }
+    }
+}

@@ -1,0 +1,8 @@
+//! Kernels as reports show them.
+
+pub mod demangle;
+#[allow(missing_docs, reason = "internal")]
+pub mod figures;
+pub mod names;
+#[allow(missing_docs, reason = "internal")]
+pub mod rows;

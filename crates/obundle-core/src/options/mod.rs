@@ -1,0 +1,40 @@
+//! How files are read.
+
+mod exclude;
+pub mod select;
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::format::file::Checks;
+use crate::io::limits::Limits;
+use crate::io::os;
+use select::Selection;
+
+/// How files are read. [`open`](Options::open) and [`Walk`](crate::Walk) take it.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// What a file may declare.
+    pub limits: Limits,
+    /// Which checksums are checked.
+    pub checks: Checks,
+    /// Which images are of interest.
+    pub selection: Arc<Selection>,
+    /// Globs for the files and members to leave out, unread. A glob matches any whole components of
+    /// a path within a directory or an archive, and its `*` may stand for several.
+    pub exclude: Vec<String>,
+    /// The most threads to use. The default is one per core.
+    pub jobs: Option<NonZeroUsize>,
+    /// A directory that is not entered when met inside another, such as one that is written to.
+    pub skipped_directory: Option<PathBuf>,
+    /// Whether a kpack archive also lists the code that libraries in the same tree refer to.
+    pub(crate) lists_whole_kpacks: bool,
+}
+
+impl Options {
+    pub(crate) fn threads(&self) -> usize {
+        self.jobs.map_or_else(os::cores, NonZeroUsize::get)
+    }
+}

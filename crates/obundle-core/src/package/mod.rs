@@ -1,0 +1,3 @@
+//! Packages: the files that they own, and the manifests that list them.
+
+pub mod record;

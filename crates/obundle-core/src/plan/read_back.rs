@@ -1,0 +1,226 @@
+//! Reads a rebuilt file beside its original, and fails unless only the edits tell them apart.
+//!
+//! It uses the readers alone, and nothing that the writers worked out.
+
+use gpu_code_object::CodeObject;
+use rayon::prelude::*;
+use xxhash_rust::xxh3::Xxh3Default;
+
+use super::{Edit, Edits};
+use crate::error::{Cause, Error, Locate, Location, Result};
+use crate::format;
+use crate::format::container::Layout;
+use crate::format::file::Checks;
+use crate::format::image_info::{ImageInfo, Kind};
+use crate::io::source::{Bytes, recycle};
+use crate::tree::{Child, Container, File, Unopened};
+
+impl File {
+    /// Checks that `new` is this file with `edits` applied: the same members and containers, the
+    /// same label and bytes for each image that was not edited, and for a host file the same code
+    /// and data, with each pointer to a container leading to that container.
+    ///
+    /// A node that has kept all of its bytes passes, since it may have been left
+    /// [untouched](crate::Rebuilt::untouched).
+    pub fn check_rebuilt(&self, edits: &Edits, new: Bytes) -> Result<()> {
+        let mut options = self.options().clone();
+        options.checks = Checks::Streams;
+        let (old, new) = (
+            self.restarted(&options),
+            options.open_bytes(self.location().path(), new),
+        );
+        self.in_pool(|| compare_files(edits, &old, &new))?
+    }
+}
+
+fn require(holds: bool, location: &Location, otherwise: &str) -> Result<()> {
+    holds
+        .then_some(())
+        .ok_or_else(|| Cause::BadResult(otherwise.to_owned()).at(location))
+}
+
+/// An error in the new file is the writer's fault, not damage in the input.
+fn as_bad_result(error: Error) -> Error {
+    match error.cause().damage() {
+        Some(_) => Cause::BadResult(error.message()).at(error.location()),
+        None => error,
+    }
+}
+
+fn parts(file: &File) -> Result<(Vec<File>, Vec<Unopened>)> {
+    let (mut members, mut containers) = (Vec::new(), Vec::new());
+    for child in file.list().children {
+        match child {
+            Child::File(member) => members.push(member),
+            Child::Container(container) => containers.push(container),
+            Child::Error(error) => return Err(error),
+        }
+    }
+    Ok((members, containers))
+}
+
+fn compare_files(edits: &Edits, old: &File, new: &File) -> Result<()> {
+    let location = old.location();
+    let (old_bytes, new_bytes) = (old.load()?, new.load().map_err(as_bad_result)?);
+    if old_bytes.has_same_contents(&new_bytes) {
+        return Ok(());
+    }
+    if let Some(Edit::Replace(wanted)) = edits.get(location) {
+        return require(
+            new.bytes()?.has_same_contents(wanted),
+            location,
+            "it has other contents",
+        );
+    }
+    let is_record = |name: &String| crate::package::record::root_of(name.as_bytes()).is_some();
+    if location.members().last().is_some_and(is_record) {
+        return Ok(());
+    }
+    require(
+        edits.touches(location),
+        location,
+        "it has changed without an edit",
+    )?;
+    let (mut old_members, old_containers) = parts(old)?;
+    let (new_members, new_containers) = parts(new).map_err(as_bad_result)?;
+    old_members.retain(|member| !matches!(edits.get(member.location()), Some(Edit::Remove)));
+    let names =
+        |members: &[File]| Vec::from_iter(members.iter().map(|m| m.location().members().to_vec()));
+    require(
+        names(&old_members) == names(&new_members),
+        location,
+        "it has other members",
+    )?;
+
+    // An object whose entries are all removed is no container any more.
+    let is_placed = |container: &&Unopened| container.section.is_some();
+    let placed = |containers: &[Unopened]| containers.iter().filter(is_placed).count();
+    require(
+        placed(&old_containers) == placed(&new_containers),
+        location,
+        "it has other containers",
+    )?;
+    let pairs = || old_containers.iter().zip(&new_containers);
+    let moved = pairs().filter(|(old, _)| old.section.is_some() && !old.extent.is_embedded);
+    let moves: Vec<_> = moved
+        .map(|(old, new)| (old.extent.range(), new.extent.range()))
+        .collect();
+    if let Some(format) = format::recognise(&old_bytes) {
+        let checked = format.check_rebuilt(&old_bytes, &new_bytes, &moves);
+        checked
+            .map_err(|cause| Cause::BadResult(cause.to_string()))
+            .at(location)?;
+    }
+    for lost in old_containers.iter().skip(new_containers.len()) {
+        let is_removed =
+            |image: crate::tree::Image| matches!(edits.get(image.location()), Some(Edit::Remove));
+        require(
+            lost.clone().open()?.images().all(is_removed),
+            &lost.location,
+            "it is gone",
+        )?;
+    }
+    require(
+        new_containers.len() <= old_containers.len(),
+        location,
+        "it has more containers",
+    )?;
+
+    let members = old_members.into_par_iter().zip(new_members).with_max_len(1);
+    members.try_for_each(|(old, new)| compare_files(edits, &old, &new))?;
+    let containers = old_containers
+        .into_par_iter()
+        .zip(new_containers)
+        .with_max_len(1);
+    containers.try_for_each(|(old, new)| {
+        match old_bytes
+            .slice(old.extent.range())
+            .has_same_contents(&new_bytes.slice(new.extent.range()))
+        {
+            true => Ok(()),
+            false => {
+                let new = new.open().map_err(as_bad_result)?;
+                compare_containers(edits, &old.open()?, &new)?;
+                let expanded = new.header().and_then(|_| new.payloads().in_memory());
+                drop(new);
+                // These threads end with the check, and the buffer with them.
+                recycle(expanded.unwrap_or_default().into_buffer(), usize::MAX);
+                Ok(())
+            }
+        }
+    })
+}
+
+fn compare_containers(edits: &Edits, old: &Container, new: &Container) -> Result<()> {
+    let edit = |image: &ImageInfo| edits.get(&old.location_of(image));
+    let is_kept = |image: &ImageInfo| !matches!(edit(image), Some(Edit::Remove));
+    let kept: Vec<&ImageInfo> = old.infos().iter().filter(|image| is_kept(image)).collect();
+    require(
+        old.layout() == new.layout(),
+        old.location(),
+        "it has another layout",
+    )?;
+    require(
+        kept.len() == new.infos().len(),
+        old.location(),
+        "it has other images",
+    )?;
+    let (old_hashes, new_hashes) = rayon::join(
+        || hashes(old, |image| edit(image).is_none()),
+        || hashes(new, |_| true).map_err(as_bad_result),
+    );
+    let (old_hashes, new_hashes) = (old_hashes?, new_hashes?);
+    for (before, after) in kept.into_iter().zip(new.infos()) {
+        let location = old.location_of(before);
+        let has_same_label = before.id == after.id && before.label == after.label;
+        require(
+            has_same_label || old.layout() == Layout::Bare,
+            &location,
+            "it has another label",
+        )?;
+        let expected = match edit(before) {
+            Some(Edit::Replace(wanted)) => hash(new, after.kind, wanted),
+            _ => old_hashes[before.index],
+        };
+        if expected == new_hashes[after.index] {
+            require(
+                edit(before).is_some() || before.kind == after.kind,
+                &location,
+                "it is of another kind",
+            )?;
+            continue;
+        }
+        match (old.image(before).nested(), new.image(after).nested()) {
+            (Some(old), Some(new)) if edit(before).is_none() => compare_files(edits, &old, &new)?,
+            _ => require(false, &location, "it has other contents")?,
+        }
+    }
+    Ok(())
+}
+
+fn hashes(container: &Container, wanted: impl Fn(&ImageInfo) -> bool) -> Result<Vec<u128>> {
+    let mut hashes = vec![Ok(0); container.infos().len()];
+    container.read(wanted, |image, payload| {
+        hashes[image.index] = payload.map(|payload| hash(container, image.kind, payload));
+    })?;
+    hashes.into_iter().collect()
+}
+
+/// A fatbin pads its images with zeros, which are not part of them.
+fn hash(container: &Container, kind: Kind, payload: &Bytes) -> u128 {
+    let mut len = payload.len();
+    if container.layout() == Layout::Fatbin && kind.is_code_object() {
+        let code_len = CodeObject::parse(payload).map_or(len, |object| object.len());
+        len -= payload[code_len..]
+            .iter()
+            .rev()
+            .take_while(|byte| **byte == 0)
+            .count();
+    }
+    let mut hasher = Xxh3Default::new();
+    for part in payload.slice(0..len).parts() {
+        hasher.update(&part);
+        part.release();
+    }
+    hasher.digest128()
+}
