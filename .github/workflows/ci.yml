@@ -16,9 +16,6 @@ jobs:
     timeout-minutes: 45
     steps:
       - uses: actions/checkout@v4
-        with:
-          # checks/public_api.py compares with the released commits.
-          fetch-depth: 0
       # The checkout belongs to the runner's user, and the container runs as root.
       - run: git config --global --add safe.directory '*'
       - run: rustup component add clippy rustfmt

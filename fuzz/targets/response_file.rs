@@ -1,6 +1,6 @@
 #![no_main]
 
-use obundle_core::internal::response_file::{Quoting, split};
+use obundle_core::io::response_file::{Quoting, split};
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     for quoting in [Quoting::Gnu, Quoting::Windows] {

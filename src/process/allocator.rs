@@ -9,7 +9,7 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use obundle_core::internal::demangle;
+use obundle_core::kernel::demangle;
 
 const HUGE_PAGE: usize = 2 << 20;
 

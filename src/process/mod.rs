@@ -1,6 +1,10 @@
-//! What only a program may set up: its allocator and its signals. All of its `unsafe` is here.
+//! What belongs to the process: its variables, stderr, allocator and signals. All `unsafe` is here.
 
 mod allocator;
+pub mod environment;
+pub mod message;
+pub mod printable;
+pub mod progress;
 #[cfg(unix)]
 mod signals;
 
@@ -18,7 +22,7 @@ pub fn set_up(_failure_status: u8) {
     const STATUS_CONTROL_C_EXIT: i32 = 0xC000_013A_u32 as i32;
     // Without a handler, a temporary file may be left behind, and nothing worse.
     let _ = ctrlc::set_handler(|| {
-        obundle_core::internal::output::remove_temporaries();
+        obundle_core::io::output::remove_temporaries();
         std::process::exit(STATUS_CONTROL_C_EXIT);
     });
 }

@@ -7,14 +7,14 @@ use std::ffi::c_int;
 use std::io::{self, Write};
 use std::{mem, ptr, thread};
 
-use obundle_core::internal::input::with_suspect_file;
-use obundle_core::internal::output::{before_first_temporary, remove_temporaries};
+use obundle_core::io::output::{before_first_temporary, remove_temporaries};
+use obundle_core::io::source::with_suspect_file;
 use signal_hook::consts::{SIGABRT, SIGBUS, SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level;
 
 use super::allocator::has_failed;
-use crate::printable::Printable;
+use crate::process::printable::Printable;
 
 /// If any of this fails, signals keep their default action, which leaves every output intact too.
 pub fn install(failure_status: u8) {

@@ -9,7 +9,7 @@ use super::install::{self, DEVICE_LIB_VARIABLE, Install, Vendor};
 use super::machine::Machine;
 use super::tool::Tool;
 use super::{search, shim};
-use crate::compat::NAME as BUNDLER;
+use crate::toolchain::shim::BUNDLER;
 
 #[derive(Serialize)]
 pub struct Compiler {

@@ -5,6 +5,7 @@
 
 mod advice;
 mod compiler;
+pub mod disassembly;
 mod install;
 mod layouts;
 mod machine;

@@ -12,13 +12,12 @@ use std::path::{Path, PathBuf};
 
 use obundle_core::Bytes;
 
-use crate::compat;
-
+pub const BUNDLER: &str = "clang-offload-bundler";
 pub const PACKAGER: &str = "llvm-offload-binary";
 /// The packager's name up to LLVM 21.
 pub const OLD_PACKAGER: &str = "clang-offload-packager";
 /// The names under which obundle stands in for LLVM's programs. The bundler is first.
-pub const TOOLS: [&str; 3] = [compat::NAME, OLD_PACKAGER, PACKAGER];
+pub const TOOLS: [&str; 3] = [BUNDLER, OLD_PACKAGER, PACKAGER];
 pub const WRAPPER: &str = "clang-linker-wrapper";
 
 /// Every build of obundle has this in its help text, and none of LLVM's programs does.

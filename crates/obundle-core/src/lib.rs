@@ -24,22 +24,24 @@
 
 #![deny(missing_docs)]
 
-#[allow(missing_docs, reason = "internal")]
-mod environment;
+#[allow(missing_docs, reason = "to be documented")]
+pub mod environment;
 mod error;
-mod format;
-mod io;
-mod job;
-mod kernel;
+pub mod format;
+pub mod io;
+pub mod job;
+pub mod kernel;
 mod options;
 mod package;
 mod plan;
 mod tree;
-mod wording;
+pub mod wording;
 
 use std::path::Path;
 
-pub use error::{Cause, Error, FileName, Limit, Location, OverLimit, Result};
+pub use error::{
+    Cause, Error, FileName, Limit, Location, OverLimit, Resource, Result, without_code,
+};
 pub use format::container::{Compression, Layout};
 pub use format::file::{Absence, Checks};
 pub use format::image_info::{ImageInfo, Kind};
@@ -59,63 +61,6 @@ pub use {gpu_code_object, offload_bundle};
 /// Opens a file or a directory with the default [`Options`]. `-` is standard input.
 pub fn open(path: impl AsRef<Path>) -> Result<File> {
     Options::default().open(path)
-}
-
-/// What the `obundle` program and the Python module share with this crate. Any release may change it.
-#[doc(hidden)]
-pub mod internal {
-    pub mod check {
-        pub use crate::job::check::*;
-    }
-    pub mod coverage {
-        pub use crate::job::coverage::*;
-    }
-    pub mod demangle {
-        pub use crate::kernel::demangle::*;
-    }
-    pub mod environment {
-        pub use crate::environment::*;
-    }
-    pub mod estimate {
-        pub use crate::job::rewrite::{Estimate, estimate};
-    }
-    pub mod figures {
-        pub use crate::kernel::figures::*;
-    }
-    pub mod hip_id {
-        pub use crate::job::coverage::hip_id::*;
-    }
-    pub mod input {
-        pub use crate::error::Resource;
-        pub use crate::format::container::fatbin::new_image;
-        pub use crate::format::skip_zeros;
-        pub use crate::io::limits::Budget;
-        pub use crate::io::source::{CHUNK_LEN, Spool, Stream, open_member, with_suspect_file};
-    }
-    pub mod names {
-        pub use crate::kernel::names::*;
-    }
-    pub mod os {
-        pub use crate::error::without_code;
-        pub use crate::io::os::{cores, is_same_file, path_from_bytes};
-    }
-    pub mod output {
-        pub use crate::io::output::{
-            Batch, Mode, Output, before_first_temporary, remove_temporaries,
-        };
-    }
-    pub mod response_file {
-        pub use crate::io::response_file::*;
-    }
-    pub mod rows {
-        pub use crate::kernel::rows::*;
-    }
-    pub mod shares {
-        pub use crate::format::shares::Shares;
-    }
-    pub mod wording {
-        pub use crate::wording::*;
-    }
 }
 
 #[cfg(doctest)]

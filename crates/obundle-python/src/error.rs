@@ -1,7 +1,7 @@
 //! `obundle.Error`.
 
 use obundle_core::Location;
-use obundle_core::internal::environment::with_remedy;
+use obundle_core::environment::with_remedy;
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 

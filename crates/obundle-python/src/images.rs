@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use obundle_core::internal::rows::ImageRow;
+use obundle_core::kernel::rows::ImageRow;
 use obundle_core::{Cause, Result};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;

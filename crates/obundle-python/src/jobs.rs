@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use obundle_core::internal::check::{self as engine, Request};
-use obundle_core::internal::rows::{Remark, SCHEMA};
+use obundle_core::job::check::{self as engine, Request};
+use obundle_core::kernel::rows::{Remark, SCHEMA};
 use obundle_core::{Destination, Event, Location, Monitor, Report, Result, Settings, Walk};
 use pyo3::prelude::*;
 use serde::Serialize;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::vec;
 
 use gpu_code_object::{CodeObject, Launch};
-use obundle_core::internal::figures::{Field, Figures};
-use obundle_core::internal::names::{Name, Names, parse_pattern};
+use obundle_core::kernel::figures::{Field, Figures};
+use obundle_core::kernel::names::{Name, Names, parse_pattern};
 use obundle_core::{Container, Event, ImageInfo, Kind, Location, Reader, Result, Walk};
 use pyo3::prelude::*;
 

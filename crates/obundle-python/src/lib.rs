@@ -7,7 +7,7 @@ mod kernels;
 mod place;
 mod worker;
 
-use obundle_core::internal::environment::Environment;
+use obundle_core::environment::Environment;
 
 const ENVIRONMENT: Environment = Environment(|name| std::env::var_os(name));
 

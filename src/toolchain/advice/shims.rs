@@ -4,7 +4,7 @@ use std::env;
 use std::path::PathBuf;
 
 use super::Advice;
-use crate::compat::NAME as BUNDLER;
+use crate::toolchain::shim::BUNDLER;
 use crate::toolchain::{Compiler, search, shim};
 
 impl Advice<'_> {

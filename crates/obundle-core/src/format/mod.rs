@@ -1,24 +1,26 @@
 //! The formats, one file each. They turn bytes into parts and back, and know nothing of the tree.
 
 mod archive;
-pub mod container;
-pub mod file;
+pub(crate) mod container;
+pub(crate) mod file;
 mod host;
-pub mod image_info;
+pub(crate) mod image_info;
 mod kpack;
 mod run;
 mod scan;
-pub mod shares;
+pub(crate) mod shares;
 mod whole;
 
 use gpu_code_object::Format as Code;
 use offload_bundle::Format;
 
 use crate::error::Cause;
+pub use container::fatbin::new_image;
 use file::{Absence, FileFormat, Input, Sink};
 use image_info::Kind;
-pub use kpack::Marker;
+pub(crate) use kpack::Marker;
 pub use scan::skip_zeros;
+pub use shares::Shares;
 
 /// The first that recognises a file reads it.
 const FORMATS: &[&dyn FileFormat] = &[
@@ -36,7 +38,7 @@ const FORMATS: &[&dyn FileFormat] = &[
     &archive::tar::Tar,
 ];
 
-pub fn recognise(data: &[u8]) -> Option<&'static dyn FileFormat> {
+pub(crate) fn recognise(data: &[u8]) -> Option<&'static dyn FileFormat> {
     FORMATS
         .iter()
         .copied()
@@ -44,12 +46,12 @@ pub fn recognise(data: &[u8]) -> Option<&'static dyn FileFormat> {
 }
 
 /// Whether a file that starts with these 4 KiB has to be read whole.
-pub fn is_wanted(prefix: &[u8]) -> bool {
+pub(crate) fn is_wanted(prefix: &[u8]) -> bool {
     recognise(prefix).is_some() || is_all_comments(prefix)
 }
 
 /// The kind of code object that `data` is. PTX can start with any length of comment.
-pub fn code_format(data: &[u8]) -> Option<Code> {
+pub(crate) fn code_format(data: &[u8]) -> Option<Code> {
     let prefix = &data[..data.len().min(Format::PREFIX_LEN)];
     Code::detect(if is_all_comments(prefix) {
         data
@@ -64,7 +66,7 @@ fn is_all_comments(prefix: &[u8]) -> bool {
 
 /// Lists a file that no format recognises. Only one that the caller named is searched, because
 /// the documentation in a tree holds examples of PTX.
-pub fn list_unrecognised(
+pub(crate) fn list_unrecognised(
     input: &Input<'_>,
     name: &str,
     is_named: bool,
@@ -77,7 +79,7 @@ pub fn list_unrecognised(
     Ok(absence)
 }
 
-pub fn is_zip(data: &[u8]) -> bool {
+pub(crate) fn is_zip(data: &[u8]) -> bool {
     archive::zip::Zip.recognises(data)
 }
 

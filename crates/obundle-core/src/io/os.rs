@@ -5,7 +5,7 @@ use std::io;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-pub use portable::*;
+pub(crate) use portable::*;
 
 /// A path from bytes in a response file, an archive or an argument that was split.
 pub fn path_from_bytes(bytes: &[u8]) -> PathBuf {
@@ -28,7 +28,7 @@ pub fn is_same_file(a: &Path, b: &Path) -> bool {
 
 /// Makes an unnamed file in `directory`, which vanishes with the process unless it is [`link`]ed.
 #[cfg(target_os = "linux")]
-pub fn create_unnamed(directory: &Path, mode: u32) -> Option<File> {
+pub(crate) fn create_unnamed(directory: &Path, mode: u32) -> Option<File> {
     use rustix::fs::{Mode, OFlags};
     static CAN_LINK: std::sync::LazyLock<bool> =
         std::sync::LazyLock::new(|| Path::new("/proc/self/fd").exists());
@@ -38,26 +38,26 @@ pub fn create_unnamed(directory: &Path, mode: u32) -> Option<File> {
 }
 
 #[cfg(not(target_os = "linux"))]
-pub fn create_unnamed(_directory: &Path, _mode: u32) -> Option<File> {
+pub(crate) fn create_unnamed(_directory: &Path, _mode: u32) -> Option<File> {
     None
 }
 
 /// Names a file from [`create_unnamed`]. It fails if `path` exists.
 #[cfg(target_os = "linux")]
-pub fn link(file: &File, path: &Path) -> io::Result<()> {
+pub(crate) fn link(file: &File, path: &Path) -> io::Result<()> {
     use rustix::fs::{AtFlags, CWD, linkat};
     let source = format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(file));
     Ok(linkat(CWD, source, CWD, path, AtFlags::SYMLINK_FOLLOW)?)
 }
 
 #[cfg(not(target_os = "linux"))]
-pub fn link(_file: &File, _path: &Path) -> io::Result<()> {
+pub(crate) fn link(_file: &File, _path: &Path) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
 /// Reserves space, which speeds up the writes and spares ext4 a flush when the file is renamed.
 /// It is only a hint: a full disk shows in the writes.
-pub fn preallocate(_file: &File, _len: u64) {
+pub(crate) fn preallocate(_file: &File, _len: u64) {
     #[cfg(target_os = "linux")]
     let _ = rustix::fs::fallocate(_file, rustix::fs::FallocateFlags::KEEP_SIZE, 0, _len);
 }

@@ -1,7 +1,7 @@
 //! Whole tasks, each of which is one call.
 
-#[allow(missing_docs, reason = "internal")]
+#[allow(missing_docs, reason = "to be documented")]
 pub mod check;
-#[allow(missing_docs, reason = "internal")]
+#[allow(missing_docs, reason = "to be documented")]
 pub mod coverage;
 pub mod rewrite;

@@ -1,0 +1,88 @@
+//! What a command has to say besides its results.
+
+use obundle_core::wording::listed;
+use obundle_core::{Error, FileEnd, Location, Selection};
+
+use crate::cli::status::Status;
+use crate::process::environment;
+use crate::process::message;
+
+#[derive(Default)]
+pub struct Outcome {
+    /// Inputs that could not be read, wholly or in part.
+    pub errors: Vec<Error>,
+    /// Remarks on files, such as that one has no device code.
+    pub notes: Vec<(Location, String)>,
+    nothing_matched: bool,
+}
+
+/// All of an error but its location.
+pub fn explanation(error: &Error) -> String {
+    environment::with_remedy(error.message(), error.cause().limit())
+}
+
+impl Outcome {
+    pub fn of_notes(notes: Vec<(Location, String)>) -> Outcome {
+        Outcome {
+            notes,
+            ..Outcome::default()
+        }
+    }
+
+    pub fn add_error(&mut self, error: &Error) {
+        message::error(format_args!("{}: {}", error.location(), explanation(error)));
+        self.errors.push(error.clone());
+    }
+
+    pub fn end_file(&mut self, end: &FileEnd) {
+        self.notes.extend(end.note());
+    }
+
+    /// Says what of `--target` and `--kind` matched nothing. It is an error if nothing is selected.
+    pub fn report_misses(&mut self, selection: &Selection) {
+        self.report_missed_targets(selection);
+        if let Some([wanted, seen]) = selection.missed_kinds().filter(|_| !self.nothing_matched) {
+            let present = match seen.is_empty() {
+                true => "no device code was found".to_owned(),
+                false => format!("the kinds present are {}", seen.join(", ")),
+            };
+            message::error(format_args!(
+                "nothing matches --kind {}; {present}",
+                wanted.join(",")
+            ));
+            self.nothing_matched = true;
+        }
+    }
+
+    fn report_missed_targets(&mut self, selection: &Selection) {
+        let missed = selection.unmatched();
+        if missed.is_empty() {
+            return;
+        }
+        let present = match selection.targets_seen() {
+            names if names.is_empty() => "no device code was found".to_owned(),
+            names => format!("the targets present are {}", names.join(", ")),
+        };
+        self.nothing_matched = selection.has_matched_nothing();
+        let report = if self.nothing_matched {
+            message::error
+        } else {
+            message::warning
+        };
+        report(format!("nothing matches {}; {present}", listed(&missed)));
+    }
+
+    pub fn merge(&mut self, other: Outcome) {
+        self.errors.extend(other.errors);
+        self.notes.extend(other.notes);
+        self.nothing_matched |= other.nothing_matched;
+    }
+
+    pub fn status(&self) -> Status {
+        match (self.errors.is_empty(), self.nothing_matched) {
+            (false, _) => Status::Trouble,
+            (true, true) => Status::Finding,
+            (true, false) => Status::Done,
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! JSON and CSV, written as the rows arrive: a result can be larger than memory should be.
+
+use std::io::{self, Write};
+
+use obundle_core::kernel::rows::{Remark, SCHEMA};
+use serde::Serialize;
+
+use super::out::Out;
+use super::{Format, fields, json};
+use crate::cli::outcome::{Outcome, explanation};
+use crate::process::message;
+
+/// A JSON document of arrays and fields, or the CSV of its one array.
+pub struct Sheet {
+    out: Out,
+    format: Format,
+    /// Whether the open array has any rows, if one is open.
+    has_rows: Option<bool>,
+    /// The keys of the rows of all arrays so far.
+    keys: Vec<String>,
+    /// With `--fields`, the output so far, until the keys are known to be right.
+    held: Option<Vec<u8>>,
+    has_one_array: bool,
+}
+
+impl Sheet {
+    pub fn new(format: Format) -> io::Result<Sheet> {
+        let mut sheet = Sheet {
+            out: Out::new(),
+            format,
+            has_rows: None,
+            keys: Vec::new(),
+            held: fields::chosen().map(|_| Vec::new()),
+            has_one_array: false,
+        };
+        if format == Format::Json {
+            sheet.open_document()?;
+        }
+        Ok(sheet)
+    }
+
+    /// For a command that only prints one array, of any length. See [`Out::stopping_early`].
+    pub fn stopping_early(mut self) -> Sheet {
+        self.out = self.out.stopping_early();
+        self.has_one_array = true;
+        self
+    }
+
+    fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
+        match &mut self.held {
+            Some(held) => held.write_all(bytes),
+            None => self.out.write_all(bytes),
+        }
+    }
+
+    fn open_document(&mut self) -> io::Result<()> {
+        self.write(format!("{{\"schema\":{SCHEMA}").as_bytes())
+    }
+
+    /// Checks `--fields` and writes what was held back. In a document without arrays of rows, it
+    /// chooses among the top-level keys.
+    fn release(&mut self) -> io::Result<()> {
+        let Some(mut held) = self.held.take() else {
+            return Ok(());
+        };
+        if !self.keys.is_empty() || self.format == Format::Csv {
+            fields::check(&self.keys)?;
+            return self.write(&held);
+        }
+        held.push(b'}');
+        let mut entries = json::fields(&held);
+        entries.retain(|(key, _)| *key != "schema");
+        fields::check(&Vec::from_iter(
+            entries.iter().map(|(key, _)| key.to_string()),
+        ))?;
+        self.open_document()?;
+        (fields::select(entries).iter()).try_for_each(|(key, value)| self.field(key, value))
+    }
+
+    /// Starts the array `key`, whose rows have the same keys as `blank`.
+    pub fn begin(&mut self, key: &str, blank: &impl Serialize) -> io::Result<()> {
+        self.end_array()?;
+        self.has_rows = Some(false);
+        let blank = json::to_vec(blank);
+        let entries = json::fields(&blank);
+        for (key, _) in &entries {
+            if !self.keys.iter().any(|known| known == key) {
+                self.keys.push(key.to_string());
+            }
+        }
+        if self.has_one_array {
+            self.release()?;
+        }
+        if self.format == Format::Json {
+            return self.write(format!(",\n\"{key}\":[").as_bytes());
+        }
+        let header = Vec::from_iter(fields::select(entries).into_iter().map(|(key, _)| key));
+        self.write((header.join(",") + "\n").as_bytes())
+    }
+
+    /// Writes a whole array.
+    pub fn array<R: Serialize + Default>(
+        &mut self,
+        key: &str,
+        rows: impl IntoIterator<Item = R>,
+    ) -> io::Result<()> {
+        self.begin(key, &R::default())?;
+        rows.into_iter().try_for_each(|row| self.row(&row))
+    }
+
+    /// Writes rows that [`Format::encode`] made.
+    pub fn write_encoded(&mut self, rows: &[u8]) -> io::Result<()> {
+        let Some(has_rows) = self.has_rows.as_mut().filter(|_| !rows.is_empty()) else {
+            return Ok(());
+        };
+        let is_first = !std::mem::replace(has_rows, true);
+        let needless_comma = usize::from(is_first && self.format == Format::Json);
+        self.write(&rows[needless_comma..])
+    }
+
+    pub fn row(&mut self, row: &impl Serialize) -> io::Result<()> {
+        let mut encoded = Vec::new();
+        self.format.encode(row, &mut encoded);
+        self.write_encoded(&encoded)
+    }
+
+    /// Adds a top-level key, which CSV has no place for.
+    pub fn field(&mut self, key: &str, value: &impl Serialize) -> io::Result<()> {
+        if self.format == Format::Csv {
+            return Ok(());
+        }
+        self.end_array()?;
+        self.write(format!(",\n\"{key}\":").as_bytes())?;
+        self.write(&json::to_vec(value))
+    }
+
+    /// Adds each field of `object` as a top-level key.
+    pub fn fields(&mut self, object: &impl Serialize) -> io::Result<()> {
+        let object = json::to_vec(object);
+        json::fields(&object)
+            .into_iter()
+            .try_for_each(|(key, value)| self.field(key, &value))
+    }
+
+    fn end_array(&mut self) -> io::Result<()> {
+        match (self.format, self.has_rows.take()) {
+            (Format::Json, Some(false)) => self.write(b"]"),
+            (Format::Json, Some(true)) => self.write(b"\n]"),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn finish(mut self, outcome: &Outcome) -> io::Result<()> {
+        self.release()?;
+        let notes = outcome.notes.iter().map(|(location, note)| {
+            message::note(format_args!("{location}: {note}"));
+            Remark::new(location, note.clone())
+        });
+        self.field("notes", &Vec::from_iter(notes))?;
+        let errors = outcome.errors.iter().map(|error| {
+            let within = error.location().within_path();
+            let separator = if within.is_empty() { "" } else { ": " };
+            let message = format!("{}{separator}{}", within.trim_start(), explanation(error));
+            Remark::new(error.location(), message)
+        });
+        self.field("errors", &Vec::from_iter(errors))?;
+        if self.format == Format::Json {
+            self.out.write_all(b"}\n")?;
+        }
+        self.out.flush()
+    }
+}
