@@ -5,6 +5,7 @@ Most of these kernels are hand-written, with symbols that have no size. The rest
 which pads their registers. The occupancy is worked out here from LLVM's published rules.
 """
 
+import json
 import re
 import sys
 from dataclasses import dataclass
@@ -14,7 +15,8 @@ from pathlib import Path
 from harness import CACHE, LLVM, Obundle, Score, argument_parser, expect_same_items, prepare, run
 
 PACKAGE = CACHE / "unpacked/amd-aiter"
-LDS_BYTES = {"gfx942": 64 * 1024, "gfx950": 160 * 1024}
+# The size of LDS, and of the blocks in which it is handed out.
+LDS = {"gfx942": (64 * 1024, 512), "gfx950": (160 * 1024, 1280)}
 MAX_WAVES, SIMDS, BARRIERS, VGPRS, WAVE_SIZE = 8, 4, 16, 512, 64
 FILES_PER_RUN = 200
 
@@ -27,10 +29,21 @@ class Kernel:
     occupancy: int
 
 
-def occupancy(descriptor: str, note: str, lds_bytes: int) -> int:
+def triton_launch(path: str) -> tuple[int, int] | None:
+    """The block size and the shared memory that Triton has recorded beside a code object."""
+    beside = Path(path).with_suffix(".json")
+    if not (path.endswith(".hsaco") and beside.exists()):
+        return None
+    metadata = json.loads(beside.read_text())
+    return metadata["num_warps"] * metadata["target"]["warp_size"], metadata["shared"]
+
+
+def occupancy(descriptor: str, note: str, processor: str, launch: tuple[int, int] | None) -> int:
     field = {key: int(value) for key, value in re.findall(r"\.amdhsa_(\w+) (\d+)", descriptor)}
     stated = {key: int(value) for key, value in re.findall(r"\.(\w+): +(\d+)", note)}
-    lds = field["group_segment_fixed_size"]
+    lds_bytes, block = LDS[processor]
+    lds = field["group_segment_fixed_size"] + (launch[1] if launch else 0)
+    lds += -lds % block
 
     def by_size(size: int) -> int:
         waves = ceil(size / WAVE_SIZE)
@@ -41,6 +54,8 @@ def occupancy(descriptor: str, note: str, lds_bytes: int) -> int:
     sizes = [1, stated["max_flat_workgroup_size"]]
     if required:
         sizes = [int(required[1]) * int(required[2]) * int(required[3])]
+    if launch:
+        sizes = [launch[0]]
     # The descriptor counts SGPRs in eights, and the step to 7 waves lies at 101.
     is_over = field["next_free_sgpr"] > 100 and stated["sgpr_count"] not in range(97, 101)
     return min(MAX_WAVES - is_over, VGPRS // field["next_free_vgpr"], max(map(by_size, sizes)))
@@ -72,7 +87,7 @@ def kernels(files: list[Path]) -> list[Kernel]:
         for name, descriptor in re.findall(r"\.amdhsa_kernel (\S+)(.*?)\.end_", rodata, re.S):
             (note,) = (it for it in notes if re.search(rf"symbol: +'?{re.escape(name)}\.kd", it))
             (stated_name,) = re.findall(r"^    \.name: +'?([^'\s]+)", note, re.M)
-            waves = occupancy(descriptor, note, LDS_BYTES[processor])
+            waves = occupancy(descriptor, note, processor, triton_launch(path))
             found.append(Kernel(path, stated_name, sizes[name], waves))
     return found
 
@@ -90,6 +105,13 @@ def main() -> int:
                 ((kernel["path"], kernel["name"], kernel[figure]) for kernel in ours),
                 ((kernel.path, kernel.name, getattr(kernel, figure)) for kernel in theirs),
             )
+    launches = {str(file): launch for file in files if (launch := triton_launch(str(file)))}
+    with score.check(f"block size and shared memory of {len(launches)} Triton kernels"):
+        of_triton = (kernel for kernel in ours if kernel["path"] in launches)
+        expect_same_items(
+            ((kernel["path"], (kernel["max_threads"], kernel["shared"])) for kernel in of_triton),
+            launches.items(),
+        )
     return score.finish()
 
 

@@ -60,6 +60,9 @@ AMD_MODES = [["-mwavefrontsize64"], ["-mcumode"], ["-mwavefrontsize64", "-mcumod
 AMD_WITH_MODES = ["gfx1010", "gfx1030", "gfx1100", "gfx1102", "gfx1201"]
 AMD_WITH_AGPRS = ("gfx908", "gfx90a", "gfx942", "gfx950", "gfx9-4")
 AMD_LDS = {"gfx6": 32 * KIB, "gfx950": 160 * KIB, "gfx125": 320 * KIB}
+# The blocks in which LDS is handed out: LLVM's AMDGPUUsage, and from gfx1030 Mesa's.
+AMD_LDS_BLOCK = {"gfx6": 256, "gfx950": 1280, "gfx125": 2048, "gfx101": 512, "gfx10-1": 512}
+AMD_LDS_BLOCK["gfx1"] = 1024
 
 
 def amd_processors() -> list[str]:
@@ -71,9 +74,11 @@ def amd_source(processor: str, launch: Launch, built_in: bool) -> str:
     """Kernels with forced register counts, some of them padded to limit their occupancy.
 
     clang knows nothing of launches, so with `built_in` the launch is compiled into the kernels.
+    Nor does clang 22 round LDS up to whole blocks, so it is then given the rounded amount.
     """
     random = Random(processor)
     most_lds = next((n for name, n in AMD_LDS.items() if processor.startswith(name)), 64 * KIB)
+    block = next((n for name, n in AMD_LDS_BLOCK.items() if processor.startswith(name)), 512)
     kernels = []
     for index in range(AMD_KERNELS):
         clobbers = [f"v{skewed(random, 255)}", f"s{random.randrange(96)}"]
@@ -89,7 +94,9 @@ def amd_source(processor: str, launch: Launch, built_in: bool) -> str:
         if random.random() < 0.3:
             bound += f", amdgpu_waves_per_eu(1, {random.randint(1, 10)})"
         lds = skewed(random, most_lds - launch.dynamic_shared) // 4 * 4
-        lds += launch.dynamic_shared if built_in else 0
+        if built_in:
+            lds += launch.dynamic_shared
+            lds += -lds % block
         use_lds = f"volatile local int lds[{lds // 4}]; lds[i] = i;" if lds else ""
         quoted = ", ".join(f'"{register}"' for register in clobbers)
         kernels.append(
@@ -118,8 +125,7 @@ def check_amd(obundle: Obundle, score: Score, work: Path) -> None:
         with score.check(" ".join([processor, *mode, *launch.flags()]), quiet=True):
             flags, file = [f"-mcpu={processor}", *mode], work / "kernels.co"
             theirs = compile_amd(amd_source(processor, launch, built_in=True), flags, file)
-            if launch != Launch():
-                compile_amd(amd_source(processor, launch, built_in=False), flags, file)
+            compile_amd(amd_source(processor, launch, built_in=False), flags, file)
             expect_same_items(occupancies(obundle, file, launch), theirs)
 
 

@@ -1,6 +1,5 @@
 //! What a command has to say besides its results.
 
-use obundle_core::wording::listed;
 use obundle_core::{Error, FileEnd, Location, Selection};
 
 use crate::cli::status::Status;
@@ -38,38 +37,17 @@ impl Outcome {
         self.notes.extend(end.note());
     }
 
-    /// Says what of `--target` and `--kind` matched nothing. It is an error if nothing is selected.
+    /// Says what of the selection matched nothing. It is an error if nothing is selected.
     pub fn report_misses(&mut self, selection: &Selection) {
-        self.report_missed_targets(selection);
-        if let Some([wanted, seen]) = selection.missed_kinds().filter(|_| !self.nothing_matched) {
-            let present = match seen.is_empty() {
-                true => "no device code was found".to_owned(),
-                false => format!("the kinds present are {}", seen.join(", ")),
+        for miss in selection.misses() {
+            self.nothing_matched = miss.is_total;
+            let report = if miss.is_total {
+                message::error
+            } else {
+                message::warning
             };
-            message::error(format_args!(
-                "nothing matches --kind {}; {present}",
-                wanted.join(",")
-            ));
-            self.nothing_matched = true;
+            report(miss.message);
         }
-    }
-
-    fn report_missed_targets(&mut self, selection: &Selection) {
-        let missed = selection.unmatched();
-        if missed.is_empty() {
-            return;
-        }
-        let present = match selection.targets_seen() {
-            names if names.is_empty() => "no device code was found".to_owned(),
-            names => format!("the targets present are {}", names.join(", ")),
-        };
-        self.nothing_matched = selection.has_matched_nothing();
-        let report = if self.nothing_matched {
-            message::error
-        } else {
-            message::warning
-        };
-        report(format!("nothing matches {}; {present}", listed(&missed)));
     }
 
     pub fn merge(&mut self, other: Outcome) {

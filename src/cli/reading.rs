@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use obundle_core::job::narrowed;
 use obundle_core::{Checks, Event, Inspect, Kind, Selection, Walk};
 
 use crate::cli::outcome::Outcome;
@@ -142,7 +143,7 @@ impl Reading {
         mut deliver: impl FnMut(Event<T>) -> Result<()>,
     ) -> Result<Outcome> {
         let ((), outcome) = self.observed(|walk, observe| {
-            walk.run(inspect, |event| {
+            walk.run(narrowed(inspect), |event| {
                 observe(&event);
                 deliver(event)
             })

@@ -4,6 +4,8 @@ use std::borrow::Cow;
 
 use crate::error::{Error, Result, Span};
 use crate::occupancy::{Hardware, Launch, Model, NextStep, Occupancy, Unit, Usage};
+use crate::processor;
+use crate::target::{Kind, Target};
 
 /// A function that the host can launch, and the resources that it needs.
 ///
@@ -42,6 +44,7 @@ pub struct Kernel<'data> {
     pub scratch_is_lower_bound: bool,
     /// Bytes of static shared memory (LDS) per block. For NVIDIA this is
     /// cuobjdump's figure, which from sm_90 can include 1 KiB for the driver.
+    /// [`set_launch`](Self::set_launch) adds the dynamic part.
     pub shared: Option<u32>,
     /// Bytes of arguments, hidden ones included.
     pub args_size: Option<u32>,
@@ -54,6 +57,8 @@ pub struct Kernel<'data> {
     /// What only one format records.
     pub detail: Detail,
     pub(crate) encoded_args: Option<EncodedArgs<'data>>,
+    /// The part of `shared` that is dynamic.
+    pub(crate) dynamic_shared: u32,
 }
 
 impl<'data> Kernel<'data> {
@@ -77,6 +82,7 @@ impl<'data> Kernel<'data> {
             wave_size: None,
             detail,
             encoded_args: None,
+            dynamic_shared: 0,
         }
     }
 
@@ -103,6 +109,35 @@ impl<'data> Kernel<'data> {
             },
             Detail::Ptx => None,
         }
+    }
+
+    /// Holds the kernel to the limits of `gpu`, and no longer to those of its own target. They
+    /// differ for generic AMD code, and for a cubin on a later SM of its generation.
+    pub fn set_gpu(&mut self, gpu: &Target) {
+        match (&mut self.detail, gpu.kind) {
+            (Detail::Amdgpu(detail), Kind::Amdgpu(_)) => {
+                detail.hardware = processor::by_name(gpu.processor()).and_then(|it| it.hardware);
+            }
+            (Detail::Cubin(detail), Kind::Nvidia { sm, .. }) => detail.sm = sm,
+            _ => {}
+        }
+    }
+
+    /// Makes the figures those of the one launch that the kernel is known to get.
+    ///
+    /// [`shared`](Self::shared) becomes all that a block asks for, without the driver's reserve.
+    pub fn set_launch(&mut self, block_size: u32, dynamic_shared: u32) {
+        let reserved = match &mut self.detail {
+            Detail::Cubin(detail) => std::mem::take(&mut detail.reserved_shared),
+            _ => 0,
+        };
+        let fixed = |shared: u32| shared.saturating_sub(reserved + self.dynamic_shared);
+        self.shared = self
+            .shared
+            .map(|it| fixed(it).saturating_add(dynamic_shared));
+        self.dynamic_shared = dynamic_shared;
+        self.max_threads = Some(block_size);
+        self.required_threads = Some([block_size, 1, 1]);
     }
 
     /// How many waves can be resident at once.
@@ -161,7 +196,10 @@ impl<'data> Kernel<'data> {
             }
             Detail::Ptx => return None,
         };
-        usage.shared = usage.shared.saturating_add(launch.dynamic_shared);
+        if launch.dynamic_shared > 0 {
+            let fixed = usage.shared.saturating_sub(self.dynamic_shared);
+            usage.shared = fixed.saturating_add(launch.dynamic_shared);
+        }
         Some(Model {
             unit,
             usage,

@@ -52,7 +52,7 @@ pub use job::rewrite::{
     shrink,
 };
 pub use options::Options;
-pub use options::select::Selection;
+pub use options::select::{Miss, Selection};
 pub use plan::{Edit, Edits, Monitor, Rebuilt, Untouched};
 pub use tree::walk::{Event, FileEnd, Inspect, Reader, Walk};
 pub use tree::{Container, File, Image, Images, Node, Section};

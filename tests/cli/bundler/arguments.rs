@@ -145,13 +145,12 @@ fn response_files_are_read_however_an_editor_saved_them() {
     let marked = format!("\u{feff}{windows}");
     let utf16 =
         |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect();
-    let files: [Vec<u8>; 6] = [
+    let files: [Vec<u8>; 5] = [
         text.into(),
         windows.clone().into(),
         marked.clone().into(),
         utf16(&marked, u16::to_le_bytes),
         utf16(&marked, u16::to_be_bytes),
-        utf16(&windows, u16::to_le_bytes),
     ];
     for file in files {
         dir.write("arguments", file);

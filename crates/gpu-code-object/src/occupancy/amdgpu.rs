@@ -82,6 +82,17 @@ impl Hardware {
         }
     }
 
+    /// LDS is handed out in blocks of this size. From gfx1030 that is twice the descriptor's unit.
+    fn lds_block(self) -> u32 {
+        match self {
+            Gfx6 => 256,
+            Gfx7 | Gcn | Cdna2 | Rdna1 => 512,
+            Rdna | RdnaLarge => 1024,
+            Cdna4 => 1280,
+            Gfx125 => 2048,
+        }
+    }
+
     fn pool(self, wgp_mode: bool) -> Pool {
         let (simds, compute_units) = match (self.has_wgp_mode(), wgp_mode) {
             (false, _) => (4, 1),
@@ -115,7 +126,7 @@ pub(super) fn occupancy(
     let groups_by_lds = match usage.shared {
         0 => u32::MAX,
         lds if lds > hardware.max_lds_per_workgroup() => 0,
-        lds => pool.lds / lds,
+        lds => pool.lds / lds.next_multiple_of(hardware.lds_block()),
     };
     let waves = size.div_ceil(wave_size);
     let groups_by_size = match waves {

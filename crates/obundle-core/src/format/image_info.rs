@@ -89,6 +89,8 @@ pub struct ImageInfo {
     pub target: Option<Arc<str>>,
     /// What it holds.
     pub kind: Kind,
+    /// Whether it went unread, and is taken to be of the kind of its bundle's first device image.
+    pub is_kind_presumed: bool,
     /// The version that its headers give: an AMD code object's, or the ISA of PTX. A fatbin does
     /// not give that of a cubin.
     pub version: Option<Version>,

@@ -5,3 +5,4 @@ pub mod os;
 pub mod output;
 pub mod response_file;
 pub mod source;
+pub mod text;

@@ -1,5 +1,7 @@
 //! `@file` arguments.
 
+use std::io::Read;
+
 /// How the words of a response file are quoted. LLVM goes by the system that it runs on.
 #[derive(Clone, Copy)]
 pub enum Quoting {
@@ -9,11 +11,9 @@ pub enum Quoting {
     Windows,
 }
 
-/// The words of a response file in UTF-8, with or without a BOM, or in UTF-16.
+/// The words of a response file in UTF-8 or, with a byte order mark, UTF-16.
 pub fn split(contents: &[u8], quoting: Quoting) -> Vec<Vec<u8>> {
-    let converted = from_utf16(contents);
-    let text = converted.as_ref().map_or(contents, String::as_bytes);
-    let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
+    let text = super::text::reader(contents).bytes().map_while(Result::ok);
     let mut words = match quoting {
         Quoting::Gnu => split_gnu(text),
         Quoting::Windows => split_windows(text),
@@ -22,21 +22,9 @@ pub fn split(contents: &[u8], quoting: Quoting) -> Vec<Vec<u8>> {
     words
 }
 
-/// No argument holds a NUL, so one in the first character gives away UTF-16 without a BOM.
-fn from_utf16(contents: &[u8]) -> Option<String> {
-    let unit: fn([u8; 2]) -> u16 = match contents {
-        [0xff, 0xfe, ..] | [1..=255, 0, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] | [0, 1..=255, ..] => u16::from_be_bytes,
-        _ => return None,
-    };
-    let units: Vec<u16> = contents.as_chunks().0.iter().copied().map(unit).collect();
-    Some(String::from_utf16_lossy(&units))
-}
-
 /// Either kind of quote protects blanks, and a backslash protects anything, inside quotes too.
-fn split_gnu(text: &[u8]) -> Vec<Vec<u8>> {
+fn split_gnu(mut bytes: impl Iterator<Item = u8>) -> Vec<Vec<u8>> {
     let (mut words, mut word, mut quote) = (Vec::new(), Vec::new(), None);
-    let mut bytes = text.iter().copied();
     while let Some(byte) = bytes.next() {
         match (byte, quote) {
             (b'\\', _) => word.push(bytes.next().unwrap_or(byte)),
@@ -51,9 +39,9 @@ fn split_gnu(text: &[u8]) -> Vec<Vec<u8>> {
 }
 
 /// Backslashes are ordinary, as in `C:\build`, unless a double quote follows them.
-fn split_windows(text: &[u8]) -> Vec<Vec<u8>> {
+fn split_windows(text: impl Iterator<Item = u8>) -> Vec<Vec<u8>> {
     let (mut words, mut word, mut quoted) = (Vec::new(), Vec::new(), false);
-    let mut bytes = text.iter().copied().peekable();
+    let mut bytes = text.peekable();
     while let Some(byte) = bytes.next() {
         match byte {
             b'\\' => {

@@ -1,7 +1,7 @@
 //! A kernel's figures in a form that outlives its code object, and is small enough to keep a
 //! million of.
 
-use gpu_code_object::{Kernel, Launch, Limiter};
+use gpu_code_object::{Gpu, Kernel, Launch, Limiter};
 use serde::ser::{Serialize, SerializeStruct, Serializer};
 
 /// In the order of the JSON keys.
@@ -88,6 +88,18 @@ impl Figures {
             limiter: occupancy.and_then(|occupancy| occupancy.limiter),
             ..Figures::from_values(values)
         }
+    }
+
+    /// The figures on whichever of `gpus` gives the lowest occupancy, or without any, on the
+    /// kernel's own target.
+    pub fn on(gpus: &[&Gpu], kernel: &Kernel<'_>, launch: Launch) -> Figures {
+        let on_each = gpus.iter().map(|gpu| {
+            let mut kernel = kernel.clone();
+            kernel.set_gpu(gpu.target());
+            Figures::of(&kernel, launch)
+        });
+        let worst = on_each.min_by_key(|figures| figures.get(Field::Occupancy));
+        worst.unwrap_or_else(|| Figures::of(kernel, launch))
     }
 
     /// From a value for each [`Field`], in their order.

@@ -29,6 +29,10 @@ pub struct Options {
     pub jobs: Option<NonZeroUsize>,
     /// A directory that is not entered when met inside another, such as one that is written to.
     pub skipped_directory: Option<PathBuf>,
+    /// Whether a large compressed bundle is described from its table and the start of its first
+    /// device image. The other images' [kinds are presumed](crate::ImageInfo::is_kind_presumed),
+    /// their versions are unknown, and damage further on goes unnoticed.
+    pub skims: bool,
     /// Whether a kpack archive also lists the code that libraries in the same tree refer to.
     pub(crate) lists_whole_kpacks: bool,
 }

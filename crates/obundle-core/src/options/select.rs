@@ -1,19 +1,22 @@
-//! Choosing images by target and kind.
+//! Choosing images by target, kind and GPU.
 
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use gpu_code_object::{Gpu, Target, split_gpu_list};
 use offload_bundle::EntryId;
+use wildmatch::WildMatch;
 
 use crate::format::image_info::{ImageInfo, Kind};
+use crate::wording::{gpu_label, listed};
 
 #[derive(Debug)]
 struct Pattern {
     given: String,
     /// In lower case, and with a GPU replaced by its processor.
     text: String,
+    glob: WildMatch,
     target: Option<Target>,
     id: Option<EntryId>,
     has_matched: AtomicBool,
@@ -26,9 +29,28 @@ struct Pattern {
 pub struct Selection {
     patterns: Vec<Pattern>,
     kinds: Vec<Kind>,
-    present: Mutex<BTreeSet<(Option<Target>, String)>>,
+    gpus: Vec<Gpu>,
+    seen: Mutex<Seen>,
+}
+
+#[derive(Debug, Default)]
+struct Seen {
+    /// In the order of GPUs.
+    targets: BTreeSet<(Option<Target>, String)>,
     /// Of the images that the patterns admit.
-    kinds_seen: Mutex<BTreeSet<&'static str>>,
+    kinds: BTreeSet<&'static str>,
+    /// The positions of the GPUs that have loaded a selected image.
+    gpus: BTreeSet<usize>,
+}
+
+/// A part of a [`Selection`] that has matched no image.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Miss {
+    /// What was asked for, and what there is instead.
+    pub message: String,
+    /// Whether nothing at all is selected.
+    pub is_total: bool,
 }
 
 impl Selection {
@@ -57,74 +79,110 @@ impl Selection {
         self
     }
 
-    /// Whether it admits every image.
-    pub fn is_everything(&self) -> bool {
-        self.patterns.is_empty() && self.kinds.is_empty()
+    /// Narrows it to the images that any of these GPUs loads, unless there is none.
+    ///
+    /// That takes a whole container to tell, so it is the [jobs](crate::job) that apply it, and
+    /// any inspector that is passed through [`narrowed`](crate::job::narrowed).
+    #[must_use]
+    pub fn with_gpus(mut self, gpus: Vec<Gpu>) -> Selection {
+        self.gpus = gpus;
+        self
+    }
+
+    /// The GPUs that it is narrowed to.
+    pub fn gpus(&self) -> &[Gpu] {
+        &self.gpus
+    }
+
+    /// The GPU that figures are worked out for, if it is narrowed to just one.
+    pub fn gpu(&self) -> Option<&Gpu> {
+        self.gpus.first().filter(|_| self.gpus.len() == 1)
+    }
+
+    /// Whether it leaves any image out.
+    pub fn is_narrowed(&self) -> bool {
+        !(self.patterns.is_empty() && self.kinds.is_empty() && self.gpus.is_empty())
+    }
+
+    fn seen(&self) -> MutexGuard<'_, Seen> {
+        self.seen.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(crate) fn admits(&self, image: &ImageInfo) -> bool {
-        if !self.admits_target(image) {
-            return false;
-        }
-        if self.kinds.is_empty() {
+        if !self.is_narrowed() {
             return true;
         }
-        let kind = image.kind.name();
-        let mut seen = self
-            .kinds_seen
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
-        seen.insert(kind);
-        self.kinds.iter().any(|wanted| wanted.name() == kind)
-    }
-
-    fn admits_target(&self, image: &ImageInfo) -> bool {
-        if self.patterns.is_empty() {
-            return true;
-        }
-        if let Some(target) = &image.target {
-            let mut present = self.present.lock().unwrap_or_else(PoisonError::into_inner);
-            present.insert((image.label.clone(), target.to_string()));
-        }
-        let mut is_admitted = false;
-        for pattern in self
-            .patterns
-            .iter()
-            .filter(|pattern| pattern.matches(image))
-        {
+        let mut is_admitted = self.patterns.is_empty();
+        for pattern in self.patterns.iter().filter(|it| it.matches(image)) {
             pattern.has_matched.store(true, Ordering::Relaxed);
             is_admitted = true;
         }
-        is_admitted
+        let (mut seen, kind) = (self.seen(), image.kind.name());
+        if let Some(target) = &image.target {
+            seen.targets
+                .insert((image.label.clone(), target.to_string()));
+        }
+        seen.kinds.extend(is_admitted.then_some(kind));
+        is_admitted && (self.kinds.is_empty() || self.kinds.iter().any(|it| it.name() == kind))
+    }
+
+    /// Notes that the GPU at `position` loads a selected image.
+    pub(crate) fn note_loaded(&self, position: usize) {
+        self.seen().gpus.insert(position);
     }
 
     /// The patterns that have matched no image so far, as they were given.
-    pub fn unmatched(&self) -> Vec<&str> {
+    pub(crate) fn unmatched(&self) -> Vec<&str> {
         let patterns = self.patterns.iter();
         let missed = patterns.filter(|pattern| !pattern.has_matched.load(Ordering::Relaxed));
         missed.map(|pattern| pattern.given.as_str()).collect()
     }
 
-    /// Whether there are patterns, and none of them has matched.
-    pub fn has_matched_nothing(&self) -> bool {
-        !self.patterns.is_empty() && self.unmatched().len() == self.patterns.len()
+    /// The targets of the images so far, in the order of GPUs.
+    pub(crate) fn targets_seen(&self) -> Vec<String> {
+        self.seen().targets.iter().map(|it| it.1.clone()).collect()
     }
 
-    /// If none of the kinds has matched so far, their names and those that were seen instead.
-    pub fn missed_kinds(&self) -> Option<[Vec<&'static str>; 2]> {
-        let seen = self
-            .kinds_seen
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
-        let wanted = Vec::from_iter(self.kinds.iter().map(|kind| kind.name()));
-        let is_missed = !wanted.is_empty() && !wanted.iter().any(|kind| seen.contains(kind));
-        is_missed.then(|| [wanted, Vec::from_iter(seen.iter().copied())])
-    }
+    /// What has matched no image so far. Only the last can be total.
+    pub fn misses(&self) -> Vec<Miss> {
+        let present = |noun: &str, names: String| match names.as_str() {
+            "" => "no device code was found".to_owned(),
+            _ => format!("the {noun} present are {names}"),
+        };
+        let targets = present("targets", self.targets_seen().join(", "));
+        let seen = self.seen();
+        let mut misses: Vec<Miss> = Vec::new();
+        let mut add = |is_total, message| {
+            if !misses.iter().any(|miss| miss.is_total) {
+                misses.push(Miss { message, is_total });
+            }
+        };
 
-    /// The targets that the patterns have been tried on, in the order of GPUs.
-    pub fn targets_seen(&self) -> Vec<String> {
-        let present = self.present.lock().unwrap_or_else(PoisonError::into_inner);
-        present.iter().map(|(_, name)| name.clone()).collect()
+        let missed = self.unmatched();
+        if !missed.is_empty() {
+            let message = format!("nothing matches {}; {targets}", listed(&missed));
+            add(missed.len() == self.patterns.len(), message);
+        }
+        let wanted: Vec<_> = self.kinds.iter().map(|kind| kind.name()).collect();
+        if !wanted.is_empty() && !wanted.iter().any(|kind| seen.kinds.contains(kind)) {
+            let kinds: Vec<_> = seen.kinds.iter().copied().collect();
+            let kinds = present("kinds", kinds.join(", "));
+            add(
+                true,
+                format!("nothing matches --kind {}; {kinds}", wanted.join(",")),
+            );
+        }
+        let idle = (0..self.gpus.len()).filter(|position| !seen.gpus.contains(position));
+        let idle: Vec<_> = idle
+            .map(|position| gpu_label(&self.gpus[position]))
+            .collect();
+        if !idle.is_empty() {
+            add(
+                seen.gpus.is_empty(),
+                format!("no image is loaded by {}; {targets}", listed(&idle)),
+            );
+        }
+        misses
     }
 }
 
@@ -143,6 +201,7 @@ impl Pattern {
             given: given.to_owned(),
             target: text.parse().ok(),
             id: text.parse().ok(),
+            glob: WildMatch::new(&text),
             text,
             has_matched: false.into(),
         }
@@ -152,9 +211,9 @@ impl Pattern {
         let target = image.target_name().to_lowercase();
         let id = image.id.as_ref();
         let processor = target.split(':').next().unwrap_or_default();
-        glob(&self.text, &target)
-            || glob(&self.text, processor)
-            || id.is_some_and(|id| glob(&self.text, &id.as_str().to_lowercase()))
+        self.glob.matches(&target)
+            || self.glob.matches(processor)
+            || id.is_some_and(|id| self.glob.matches(&id.as_str().to_lowercase()))
             || (self.id.as_ref().zip(id))
                 .is_some_and(|(asked, id)| id.serves(asked) && asked.serves(id))
             || self
@@ -177,19 +236,7 @@ impl Pattern {
     }
 }
 
-/// `*` stands for any text and `?` for any one byte.
+/// `*` stands for any text and `?` for any one character.
 pub(crate) fn glob(pattern: &str, text: &str) -> bool {
-    let (pattern, text) = (pattern.as_bytes(), text.as_bytes());
-    let (mut p, mut t, mut retry) = (0, 0, None);
-    while t < text.len() {
-        match (pattern.get(p), retry) {
-            (Some(b'*'), _) => (p, retry) = (p + 1, Some((p + 1, t))),
-            (Some(&wanted), _) if wanted == b'?' || wanted == text[t] => (p, t) = (p + 1, t + 1),
-            (_, Some((after_star, from))) => {
-                (p, t, retry) = (after_star, from + 1, Some((after_star, from + 1)))
-            }
-            (_, None) => return false,
-        }
-    }
-    pattern[p..].iter().all(|byte| *byte == b'*')
+    WildMatch::new(pattern).matches(text)
 }

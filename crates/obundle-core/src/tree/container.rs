@@ -8,7 +8,7 @@ use offload_bundle::compressed::Header;
 use offload_bundle::{EntryId, host};
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::{Container, ContainerData, File, Image, Listing, Unopened};
+use super::{Container, ContainerData, File, Image, Listing, Unopened, triton};
 use crate::error::{Cause, Error, Locate, Location, Resource, Result};
 use crate::format;
 use crate::format::container::{
@@ -45,6 +45,7 @@ impl Unopened {
             budget,
             check_hash,
             is_nested: self.file.is_nested(),
+            skims: options.skims && !check_hash,
         };
         let table = self.extent.format.open(bytes, &context)?;
         let sizes = table.entries.iter().map(|entry| entry.info.size);
@@ -79,7 +80,7 @@ impl Unopened {
             layout: table.layout,
             header: table.header,
             images,
-            payloads: table.payloads,
+            payloads: table.payloads.into(),
             wrong_hash: None,
         })
     }
@@ -317,21 +318,39 @@ impl Container {
         self.0.payloads.as_file(image.kind, payload)
     }
 
-    /// The kernels of one of its images, which count towards the file's limit.
-    pub fn kernels<'a>(&self, object: &CodeObject<'a>) -> Result<Vec<Kernel<'a>>, Cause> {
-        let kernels = object.kernels()?;
-        self.count_kernels(kernels.len())?;
-        if !self.has_implausibly_many_kernels() {
-            return Ok(kernels);
+    /// The same container, in which the images that `is_selected` accepts are the selected ones.
+    pub(crate) fn reselected(&self, is_selected: impl Fn(&ImageInfo) -> bool) -> Container {
+        let mut data = ContainerData::clone(&self.0);
+        for image in &mut data.images {
+            image.is_selected = is_selected(image);
         }
-        drop(kernels);
-        self.file()
-            .0
-            .context
-            .counted
-            .get_or_init(|| self.count_all_kernels());
-        self.file().budget().check()?;
-        Ok(object.kernels()?)
+        Container(Arc::new(data))
+    }
+
+    /// The kernels of one of its images, which count towards the file's limit.
+    ///
+    /// Their figures are those of the selection's GPU, and of the launch that Triton has recorded.
+    pub fn kernels<'a>(&self, object: &CodeObject<'a>) -> Result<Vec<Kernel<'a>>, Cause> {
+        let (file, mut kernels) = (self.file(), object.kernels()?);
+        self.count_kernels(kernels.len())?;
+        if self.has_implausibly_many_kernels() {
+            drop(kernels);
+            file.0
+                .context
+                .counted
+                .get_or_init(|| self.count_all_kernels());
+            file.budget().check()?;
+            kernels = object.kernels()?;
+        }
+        if self.layout() == Layout::Bare {
+            triton::set_launch(file, &mut kernels);
+        }
+        if let Some(gpu) = file.options().selection.gpu() {
+            for kernel in &mut kernels {
+                kernel.set_gpu(gpu.target());
+            }
+        }
+        Ok(kernels)
     }
 
     /// Counts kernels or functions towards the file's limit.

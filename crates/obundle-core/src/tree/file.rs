@@ -69,6 +69,7 @@ impl File {
             first_number: 0,
             density: 1.0,
             members: OnceLock::new(),
+            positions: OnceLock::new(),
             claims: OnceLock::new(),
         }))
     }
@@ -88,6 +89,7 @@ impl File {
             first_number,
             density: self.0.density * (stored as f64 / size.max(1) as f64).min(1.0),
             members: OnceLock::new(),
+            positions: OnceLock::new(),
             claims: OnceLock::new(),
         }))
     }

@@ -63,6 +63,8 @@ impl Deref for Image {
 
 impl Drop for Image {
     fn drop(&mut self) {
-        self.payload.get().into_iter().for_each(Bytes::release);
+        if let Some(payload) = self.payload.get() {
+            payload.release();
+        }
     }
 }

@@ -11,8 +11,10 @@ mod images;
 mod listing;
 mod node;
 mod place;
+mod triton;
 pub mod walk;
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
@@ -58,6 +60,8 @@ struct FileData {
     density: f64,
     /// Set once it has been listed, if it is a package.
     members: OnceLock<Vec<Sibling>>,
+    /// The position of each of `members`, once one has been looked up by its path.
+    positions: OnceLock<HashMap<PathBuf, usize>>,
     /// For a directory or a package, set once a kpack archive has been met in it.
     claims: OnceLock<place::Claims>,
 }
@@ -96,13 +100,14 @@ pub struct Section {
 #[derive(Clone)]
 pub struct Container(Arc<ContainerData>);
 
+#[derive(Clone)]
 struct ContainerData {
     place: Unopened,
     bytes: Bytes,
     layout: Layout,
     header: Option<Header>,
     images: Vec<ImageInfo>,
-    payloads: Box<dyn Payloads>,
+    payloads: Arc<dyn Payloads>,
     /// Runtimes accept a wrong hash, so such a bundle is still opened.
     wrong_hash: Option<Error>,
 }

@@ -46,6 +46,30 @@ impl File {
         }
     }
 
+    /// The member at `path` of this package. Of two with one name, unpacking leaves the last.
+    fn member_at(&self, path: &Path) -> Option<&Sibling> {
+        let members = self.0.members.get()?;
+        let positions = || members.iter().map(|it| it.path.clone()).zip(0..).collect();
+        Some(&members[*self.0.positions.get_or_init(positions).get(path)?])
+    }
+
+    /// The contents of the file `name` in the same directory, unless it is longer than `max_len`.
+    pub(super) fn beside(&self, name: &str, max_len: u64) -> Option<Bytes> {
+        let path = self.real_path()?.with_file_name(name);
+        let Some((package, _)) = self.package() else {
+            let metadata = path.metadata().ok()?;
+            let is_read = metadata.is_file() && metadata.len() <= max_len;
+            return is_read.then(|| Bytes::open(&path).ok())?;
+        };
+        let member = package.member_at(&path)?;
+        if matches!(member.contents, Contents::Packed { size, .. } if size > max_len) {
+            return None;
+        }
+        let mut access = self.access();
+        access.is_wanted = |_| true;
+        member.unpack(access).ok()
+    }
+
     /// Reads the headers of all files in this directory or package.
     fn gather_claims(&self) -> Claims {
         let mut claims = Claims::new();
@@ -125,11 +149,11 @@ impl Place for File {
     }
 
     fn open(&self, neighbour: &Neighbour) -> Result<Bytes, Cause> {
-        let Some((_, members)) = self.package() else {
+        let Some((package, _)) = self.package() else {
             return Ok(Bytes::open(&neighbour.path)?);
         };
-        // Of two members with one name, unpacking leaves the last.
-        let member = (members.iter().rfind(|it| it.path == neighbour.path))
+        let member = package
+            .member_at(&neighbour.path)
             .ok_or_else(|| Cause::unsupported("it is not in the package"))?;
         if let Some(bytes) = member.unpacked.get() {
             return Ok(bytes.clone());

@@ -1,7 +1,8 @@
 //! Compressed bundles.
 //!
 //! One that fits in memory is expanded once, and is then read as a plain one is. A larger one is
-//! decoded twice, to describe its images and to read them, and never held whole.
+//! decoded twice, to describe its images and to read them, and never held whole. One that is
+//! skimmed is decoded only as far as the header of its first device image.
 
 use std::ops::Range;
 use std::sync::OnceLock;
@@ -13,12 +14,14 @@ use offload_bundle::{Format, Limits, Method, binary};
 use super::interface::*;
 use super::{bare, bundle};
 use crate::error::{Cause, Resource};
-use crate::format::image_info::ImageInfo;
+use crate::format::image_info::{ImageInfo, Kind};
 use crate::format::shares::Shares;
 use crate::io::source::{Bytes, Rope, Stream};
 
 /// Each level of nesting holds its container in memory, so the inner ones get less.
 const MAX_NESTED_IN_MEMORY: u64 = 16 << 20;
+/// Up to here a stream is two of zstd's blocks, so skimming it would save next to nothing.
+const MAX_NOT_SKIMMED: u64 = 256 << 10;
 /// For an edited bundle that the usual level makes longer than it was.
 const HIGH_LEVEL: i32 = 19;
 
@@ -78,52 +81,85 @@ fn open_contents(
         bundle.header().plain_size,
     );
     let stream = || Stream::open(bytes, &limits, context.check_hash);
-    let fits = size
-        <= if context.is_nested {
-            MAX_NESTED_IN_MEMORY
-        } else {
-            MAX_IN_MEMORY
-        };
-    let table = bundle.table(&limits)?;
-    if table.is_none() {
-        context.budget.add(Resource::Spooled, size)?;
-    }
-    let plain = match table {
-        Some(table) if !fits => {
-            let ranges = table
-                .entries()
-                .iter()
-                .map(offload_bundle::Entry::range)
-                .collect();
-            return Ok(Table {
-                layout: Layout::Bundle,
-                header: None,
-                entries: table
-                    .into_entries()
-                    .into_iter()
-                    .map(bundle::describe)
-                    .collect(),
-                payloads: Box::new(Streamed {
-                    bytes: bytes.clone(),
-                    ranges,
-                    limits,
-                    check_hash: context.check_hash,
-                    is_checked: false.into(),
-                    expanded: OnceLock::new(),
-                }),
-            });
-        }
-        Some(_) => {
+    let max_in_memory = if context.is_nested {
+        MAX_NESTED_IN_MEMORY
+    } else {
+        MAX_IN_MEMORY
+    };
+    if let Some(table) = bundle.table(&limits)? {
+        let ranges: Vec<_> = table
+            .entries()
+            .iter()
+            .map(offload_bundle::Entry::range)
+            .collect();
+        let mut entries: Vec<_> = table
+            .into_entries()
+            .into_iter()
+            .map(bundle::describe)
+            .collect();
+        let is_skimmed =
+            context.skims && size > MAX_NOT_SKIMMED && skim(stream()?, &mut entries, &ranges)?;
+        if !is_skimmed && size <= max_in_memory {
             let plain = stream()?.expand_in_memory()?;
             let entries = binary::parse(&plain, &limits)?.into_entries();
             return Ok(bundle::table(&plain, entries, None));
         }
-        None => stream()?.expand()?,
-    };
+        return Ok(Table {
+            layout: Layout::Bundle,
+            header: None,
+            entries,
+            payloads: Box::new(Streamed {
+                bytes: bytes.clone(),
+                ranges,
+                limits,
+                check_hash: context.check_hash,
+                is_checked: is_skimmed.into(),
+                expanded: OnceLock::new(),
+            }),
+        });
+    }
+    context.budget.add(Resource::Spooled, size)?;
+    let plain = stream()?.expand()?;
     match Format::detect(&plain) {
         Some(Format::Text(_)) => bundle::Text.open(&plain, context),
         _ => Ok(bare::single("", &plain)),
     }
+}
+
+/// Gives all device entries the kind of the first, if that is machine code and each names a GPU of
+/// the same vendor. Returns whether it did.
+fn skim(
+    mut stream: Stream<'_>,
+    entries: &mut [Entry],
+    ranges: &[Range<usize>],
+) -> Result<bool, Cause> {
+    const ELF_HEADER_LEN: usize = 64;
+    let mut devices: Vec<_> = entries.iter_mut().zip(ranges).collect();
+    devices.retain(|(entry, _)| !entry.info.is_host());
+    let vendor = |entry: &Entry| {
+        let label = entry.info.label.as_ref()?;
+        (!label.is_spirv()).then(|| label.vendor())
+    };
+    let Some((first, range)) = devices.first() else {
+        return Ok(false);
+    };
+    let is_alike = |(entry, range): &(&mut Entry, &Range<usize>)| {
+        range.len() >= ELF_HEADER_LEN && vendor(entry).is_some_and(|it| Some(it) == vendor(first))
+    };
+    if !devices.iter().all(is_alike) {
+        return Ok(false);
+    }
+    let mut header = [0; ELF_HEADER_LEN];
+    stream.read_at(range.start as u64, &mut header)?;
+    let kind = Kind::of(&header);
+    if kind.is_machine_code() {
+        for (position, (entry, _)) in devices.into_iter().enumerate() {
+            entry.architecture = None;
+            entry.info.kind = kind;
+            entry.info.is_kind_presumed = position > 0;
+        }
+    }
+    Ok(kind.is_machine_code())
 }
 
 /// The contents, which are compressed again when they change.

@@ -202,6 +202,8 @@ pub struct Opening<'a> {
     pub check_hash: bool,
     /// Whether an enclosing container is held in memory meanwhile.
     pub is_nested: bool,
+    /// See [`Options::skims`](crate::Options::skims).
+    pub skims: bool,
 }
 
 pub struct Table {

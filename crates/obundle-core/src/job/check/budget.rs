@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use gpu_code_object::Kernel;
+use gpu_code_object::{Gpu, Kernel};
 use serde::{Serialize, Serializer};
 
 use super::Request;
@@ -109,6 +109,7 @@ impl Gauge<'_> {
         location: Location,
         image: &ImageInfo,
         kernels: &[Kernel<'_>],
+        gpus: &[&Gpu],
     ) {
         let Request {
             budgets,
@@ -129,7 +130,7 @@ impl Gauge<'_> {
             {
                 continue;
             }
-            let figures = Figures::of(kernel, *launch);
+            let figures = Figures::on(gpus, kernel, *launch);
             for (budget, limit) in budgets.limits() {
                 let value = budget.measure(&figures, limit);
                 if !value.is_some_and(|value| budget.allows(value, limit)) {

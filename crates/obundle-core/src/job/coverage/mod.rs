@@ -16,3 +16,12 @@ pub use files::{AssessedFile, Files};
 pub use judge::Judgement;
 pub use offer::Verdict;
 pub use reason::target_list;
+
+/// The indices of the images of `container` that `gpu` loads, or may load where that is in doubt.
+pub fn loaded_images(container: &crate::tree::Container, gpu: &gpu_code_object::Gpu) -> Vec<usize> {
+    Candidates::of(container)
+        .choose(gpu)
+        .1
+        .into_iter()
+        .collect()
+}
