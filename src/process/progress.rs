@@ -68,6 +68,16 @@ impl Monitor for Meter {
         }
     }
 
+    fn wait(&self, location: &Location) {
+        if io::stderr().is_terminal() {
+            let _ = writeln!(
+                io::stderr(),
+                "Waiting for the lock on {}",
+                Printable(location)
+            );
+        }
+    }
+
     fn advance(&self, bytes: u64, location: &Location) -> bool {
         if let Ok(mut progress) = self.0.lock() {
             progress.advance(bytes, location);

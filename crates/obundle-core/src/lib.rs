@@ -16,7 +16,7 @@
 //! | Do that on all cores, within a memory budget | [`Walk`] |
 //! | Move up and down the tree | [`Node`] |
 //! | Make a file smaller, or exchange an image | [`shrink`], [`prune`], [`replace`] |
-//! | Make other changes | [`Edits`], [`File::rebuild`] |
+//! | Make other changes | [`Plan`], [`File::rebuild`] |
 //!
 //! The crate prints nothing, reads no variables of its own, and installs no signal handler and no
 //! allocator. Large files are mapped, so on Unix the process gets SIGBUS if another one cuts a file
@@ -40,7 +40,7 @@ pub mod wording;
 use std::path::Path;
 
 pub use error::{
-    Cause, Error, FileName, Limit, Location, OverLimit, Resource, Result, without_code,
+    Cause, Error, FileName, Limit, Location, OverLimit, Refusal, Resource, Result, without_code,
 };
 pub use format::container::{Compression, Layout};
 pub use format::file::{Absence, Checks};
@@ -48,12 +48,12 @@ pub use format::image_info::{ImageInfo, Kind};
 pub use io::limits::Limits;
 pub use io::source::{Bytes, Rope};
 pub use job::rewrite::{
-    Destination, FileReport, Keep, Report, Selector, Settings, UntouchedReport, prune, replace,
-    shrink,
+    Destination, FileReport, Keep, Replacement, Report, Selector, Settings, UntouchedReport, prune,
+    replace, shrink,
 };
 pub use options::Options;
 pub use options::select::{Miss, Selection};
-pub use plan::{Edit, Edits, Monitor, Rebuilt, Untouched};
+pub use plan::{EditableContainer, EditableFile, Monitor, Outcome, Plan, Rebuilt};
 pub use tree::walk::{Event, FileEnd, Inspect, Reader, Walk};
 pub use tree::{Container, File, Image, Images, Node, Section};
 pub use {gpu_code_object, offload_bundle};

@@ -24,7 +24,7 @@ pub struct Args {
     /// Also shrink what stays
     #[arg(long)]
     compress: bool,
-    /// Exit with status 1 if code had to stay that was to be dropped
+    /// Exit with status 1 if code had to stay that was to be dropped, or a file could not be read
     #[arg(long)]
     strict: bool,
     #[command(flatten)]
@@ -57,20 +57,8 @@ pub fn run(args: &Args) -> Result<Status> {
         }
         done => done?,
     };
-    if done.emptied > 0 {
-        let containers = counted(done.emptied, "container");
-        message::warning(format_args!(
-            "{containers} had nothing for the kept GPUs, and now no device code at all"
-        ));
-    }
-    if done.undropped > 0 {
-        message::warning(format_args!(
-            "{} for other GPUs had to stay",
-            counted(done.undropped, "image")
-        ));
-    }
-    report::print(&done, &summary(&done, &keep), shared, &settings)?;
-    Ok(Status::Done.with_finding(args.strict && done.undropped > 0))
+    report::print(&done, &summary(&done, &keep), shared)?;
+    Ok(Status::Done.with_finding(args.strict && (done.undropped > 0 || done.unread > 0)))
 }
 
 fn summary(done: &Report, keep: &Keep) -> Vec<String> {

@@ -1,8 +1,8 @@
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use obundle_core::io::os::is_same_file;
-use obundle_core::{Bytes, Selector};
+use obundle_core::{Bytes, Cause, Refusal, Replacement, Selector};
 
 use super::{Shared, report};
 use crate::cli::reading::Filter;
@@ -28,6 +28,9 @@ pub struct Args {
     /// The new code, or - for standard input
     #[arg(long, value_name = "FILE")]
     with: PathBuf,
+    /// Accept kernels that take other arguments than the old ones, which host code still passes
+    #[arg(long)]
+    force: bool,
     #[command(flatten)]
     filter: Filter,
     #[command(flatten)]
@@ -49,16 +52,24 @@ pub fn run(args: &Args) -> Result<Status> {
         "{}: the output is the new code, which -o never changes",
         quoted(&args.with)
     );
-    let contents = Bytes::open(&args.with).with_context(|| quoted(&args.with))?;
+    let mut replacement = Replacement::default();
+    replacement.allows_other_arguments = args.force;
+    replacement.contents = Bytes::open(&args.with).with_context(|| quoted(&args.with))?;
     let (settings, destination) = (shared.settings()?, shared.destination()?);
     let done = obundle_core::replace(
         &shared.path,
         &selector,
-        contents,
+        &replacement,
         &destination,
         &settings,
         &Meter::start(),
-    )?;
-    report::print(&done, &["Replaced 1 image.".to_owned()], shared, &settings)?;
+    );
+    let done = match done {
+        Err(error) if matches!(error.cause(), Cause::Refused(Refusal::OtherArguments(_))) => {
+            bail!("{error}; --force accepts that")
+        }
+        done => done?,
+    };
+    report::print(&done, &["Replaced 1 image.".to_owned()], shared)?;
     Ok(Status::Done)
 }

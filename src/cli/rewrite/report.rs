@@ -3,7 +3,7 @@ use std::io::{self, Write};
 
 use gpu_code_object::Needs;
 use obundle_core::wording::{and_more, byte_size, counted, listed};
-use obundle_core::{FileName, Report, Settings, UntouchedReport};
+use obundle_core::{FileName, Report, UntouchedReport};
 
 use super::Shared;
 use crate::cli::outcome::Outcome;
@@ -17,26 +17,8 @@ const MAX_FILES: usize = 8;
 const MAX_NAMES: usize = 3;
 
 /// `summary` is what the command has to say before the sizes.
-pub fn print(
-    report: &Report,
-    summary: &[String],
-    args: &Shared,
-    settings: &Settings,
-) -> io::Result<()> {
-    let mut too_new = Needs::default();
-    too_new.rocm = report
-        .needs
-        .rocm
-        .filter(|needed| settings.rocm.is_some_and(|rocm| rocm < *needed));
-    too_new.driver = report
-        .needs
-        .driver
-        .filter(|needed| settings.driver.is_some_and(|driver| driver < *needed));
-    if let Some(needs) = in_words(too_new) {
-        message::warning(format_args!(
-            "some of the code needs {needs}, as it did before"
-        ));
-    }
+pub fn print(report: &Report, summary: &[String], args: &Shared) -> io::Result<()> {
+    report.warnings.iter().for_each(message::warning);
     let outcome = Outcome::of_notes(report.notes.clone());
     if args.json {
         let mut sheet = Sheet::new(Format::Json)?;

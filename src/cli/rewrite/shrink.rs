@@ -30,6 +30,6 @@ pub fn run(args: &Args) -> Result<Status> {
         &settings,
         &Meter::start(),
     )?;
-    report::print(&done, &[], shared, &settings)?;
+    report::print(&done, &[], shared)?;
     Ok(Status::Done)
 }

@@ -184,6 +184,12 @@ impl Location {
         (self.file.path.clone(), self.steps())
     }
 
+    /// The keys of the file on disk, of each node on the way down from it, and of this one.
+    pub(crate) fn keys_on_way(&self) -> impl Iterator<Item = Key> {
+        let (path, steps) = self.key();
+        (0..=steps.len()).map(move |len| (path.clone(), steps[..len].to_vec()))
+    }
+
     /// Equal for the locations in one file or member, for as long as one of them exists.
     pub(crate) fn file_identity(&self) -> usize {
         Arc::as_ptr(&self.file).addr()

@@ -2,6 +2,7 @@
 
 mod limit;
 mod location;
+mod refusal;
 
 use std::sync::Arc;
 use std::{fmt, io};
@@ -9,6 +10,7 @@ use std::{fmt, io};
 pub use limit::{Limit, OverLimit, Resource};
 pub(crate) use location::Key;
 pub use location::{FileName, Location};
+pub use refusal::Refusal;
 
 /// The result of reading or rebuilding.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -53,6 +55,9 @@ pub enum Cause {
     /// The file may be sound, but this cannot be done with it.
     #[error("{0}")]
     Unsupported(String),
+    /// A change that was asked for is not made.
+    #[error(transparent)]
+    Refused(#[from] Refusal),
     /// The file as a whole is over one of the [`Limits`](crate::Limits).
     #[error(transparent)]
     OverLimit(#[from] OverLimit),
@@ -134,10 +139,13 @@ impl Cause {
     }
 
     /// The reason, if the input is sound and only cannot be handled.
-    pub(crate) fn refusal(&self) -> Option<&str> {
+    pub(crate) fn refusal(&self) -> Option<Refusal> {
         match self {
+            Cause::Refused(refusal) => Some(refusal.clone()),
             Cause::Unsupported(reason)
-            | Cause::Container(offload_bundle::Error::Unsupported(reason)) => Some(reason),
+            | Cause::Container(offload_bundle::Error::Unsupported(reason)) => {
+                Some(Refusal::Format(reason.clone()))
+            }
             _ => None,
         }
     }

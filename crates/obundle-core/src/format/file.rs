@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use gpu_code_object::NvidiaIr;
+use rayon::prelude::*;
 
-use crate::error::Cause;
+use crate::error::{Cause, Refusal};
 use crate::format::container::{Change, Extent};
 use crate::io::limits::Budget;
 use crate::io::source::{Bytes, Rope};
@@ -35,19 +36,18 @@ pub trait FileFormat: Sync {
         true
     }
 
-    /// Set if nothing in such a file can be changed. It reads on from "3 containers".
-    fn why_read_only(&self) -> Option<&'static str> {
-        None
-    }
-
     /// Tells `sink` the members and containers in order, from headers alone where it can.
     fn list(&self, input: &Input<'_>, sink: &mut dyn Sink) -> Result<Option<Absence>, Cause>;
 
-    /// Puts changed parts back. [`Cause::Unsupported`] leaves the file as it is.
-    fn rebuild(&self, _input: &Input<'_>, _parts: Parts) -> Result<Rebuilt, Cause> {
-        Err(Cause::unsupported(
-            "this kind of file can be read but not written",
-        ))
+    /// Says, before any work is done, whether [`rebuild`](Self::rebuild) would take changed parts.
+    /// `containers` are those that [`list`](Self::list) gave in sections that are meant for them.
+    fn allows(&self, _input: &Input<'_>, _containers: &[Range<usize>]) -> Result<Allowed, Refusal> {
+        Err(Refusal::ReadOnlyArchive)
+    }
+
+    /// Puts changed parts back. A [refusal](Cause::refusal) leaves the file as it is.
+    fn rebuild(&self, _input: &Input<'_>, _parts: Parts<'_>) -> Result<Rebuilt, Cause> {
+        Err(Refusal::ReadOnlyArchive.into())
     }
 
     /// Checks all of a rebuilt file that is not its members or containers. `moves` has the old and
@@ -55,6 +55,13 @@ pub trait FileFormat: Sync {
     fn check_rebuilt(&self, _old: &[u8], _new: &[u8], _moves: &[Move]) -> Result<(), Cause> {
         Ok(())
     }
+}
+
+/// The exceptions in a file whose parts can be changed.
+#[derive(Default)]
+pub struct Allowed {
+    /// The ranges in which no container can change, and why.
+    pub fixed: Vec<(Range<usize>, Refusal)>,
 }
 
 pub type Move = (Range<usize>, Range<usize>);
@@ -150,13 +157,29 @@ pub trait Unpack: Send + Sync {
 }
 
 /// What is to become of each part that [`FileFormat::list`] gave.
-pub struct Parts {
-    pub members: Vec<Change<Rope>>,
+pub struct Parts<'a> {
+    pub member_count: usize,
+    /// Rebuilds the member at this position, which can be asked for once. A format that stores
+    /// each as it comes never holds them all.
+    pub member: &'a (dyn Fn(usize) -> Result<Change<Rope>, Cause> + Sync),
     pub containers: Vec<Slot>,
     /// Whether nothing in a host file may move.
     pub keep_layout: bool,
     /// Whether a change is wanted only if it makes the file smaller.
     pub must_shrink: bool,
+}
+
+impl Parts<'_> {
+    /// Gives what becomes of each member to `store`, on all cores.
+    pub fn map_members<T: Send>(
+        &self,
+        store: impl Fn(usize, Change<Rope>) -> Result<T, Cause> + Sync,
+    ) -> Result<Vec<T>, Cause> {
+        let indices = (0..self.member_count).into_par_iter().with_max_len(1);
+        indices
+            .map(|index| store(index, (self.member)(index)?))
+            .collect()
+    }
 }
 
 pub struct Slot {

@@ -1,7 +1,9 @@
 //! A file of containers that follow one another, such as a `.hipfb` or a `.fatbin`.
 
+use std::ops::Range;
+
 use super::scan;
-use crate::error::Cause;
+use crate::error::{Cause, Refusal};
 use crate::format::container;
 use crate::format::file::*;
 use crate::io::source::Rope;
@@ -18,7 +20,11 @@ impl FileFormat for Run {
         Ok(None)
     }
 
-    fn rebuild(&self, input: &Input<'_>, parts: Parts) -> Result<Rebuilt, Cause> {
+    fn allows(&self, _: &Input<'_>, _: &[Range<usize>]) -> Result<Allowed, Refusal> {
+        Ok(Allowed::default())
+    }
+
+    fn rebuild(&self, input: &Input<'_>, parts: Parts<'_>) -> Result<Rebuilt, Cause> {
         let (bytes, mut rope, mut at) = (input.bytes, Rope::default(), 0);
         for slot in parts.containers {
             let (range, Some(new)) = (slot.extent.range(), slot.new) else {
@@ -29,7 +35,7 @@ impl FileFormat for Run {
             at = range.end;
             if parts.keep_layout {
                 if rope.len() > at as u64 {
-                    return Err(Cause::unsupported("a container would outgrow its place"));
+                    return Err(Refusal::DoesNotFit.into());
                 }
                 rope.pad_to(at as u64);
             } else if at < bytes.len() {

@@ -1,8 +1,11 @@
 //! Files that are one container from their first byte to their last.
 
+use std::ops::Range;
+
 use offload_bundle::Format;
 
-use crate::error::Cause;
+use super::scan;
+use crate::error::{Cause, Refusal};
 use crate::format::container::{Extent, bare, bundle};
 use crate::format::file::*;
 
@@ -22,7 +25,20 @@ impl FileFormat for CodeObject {
         Ok(None)
     }
 
-    fn rebuild(&self, input: &Input<'_>, parts: Parts) -> Result<Rebuilt, Cause> {
+    /// Code objects that follow one another are read as the first of them.
+    fn allows(&self, input: &Input<'_>, _: &[Range<usize>]) -> Result<Allowed, Refusal> {
+        match gpu_code_object::CodeObject::parse_embedded(input.bytes) {
+            Some(object) if object.format() != gpu_code_object::Format::Ptx => {
+                match scan::skip_zeros(input.bytes, object.len()..input.bytes.len()) {
+                    Some(_) => Err(Refusal::UnknownBytes),
+                    None => Ok(Allowed::default()),
+                }
+            }
+            _ => Ok(Allowed::default()),
+        }
+    }
+
+    fn rebuild(&self, input: &Input<'_>, parts: Parts<'_>) -> Result<Rebuilt, Cause> {
         Ok(only_container(input, parts))
     }
 }
@@ -39,12 +55,16 @@ impl FileFormat for TextBundle {
         Ok(None)
     }
 
-    fn rebuild(&self, input: &Input<'_>, parts: Parts) -> Result<Rebuilt, Cause> {
+    fn allows(&self, _: &Input<'_>, _: &[Range<usize>]) -> Result<Allowed, Refusal> {
+        Ok(Allowed::default())
+    }
+
+    fn rebuild(&self, input: &Input<'_>, parts: Parts<'_>) -> Result<Rebuilt, Cause> {
         Ok(only_container(input, parts))
     }
 }
 
-fn only_container(input: &Input<'_>, parts: Parts) -> Rebuilt {
+fn only_container(input: &Input<'_>, parts: Parts<'_>) -> Rebuilt {
     let new = parts.containers.into_iter().find_map(|slot| slot.new);
     new.unwrap_or_else(|| input.bytes.clone().into()).into()
 }

@@ -3,7 +3,7 @@
 use std::fs::{File, Metadata, OpenOptions};
 use std::io;
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 pub(crate) use portable::*;
 
@@ -13,6 +13,19 @@ pub fn path_from_bytes(bytes: &[u8]) -> PathBuf {
     return <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(bytes).into();
     #[cfg(not(unix))]
     return String::from_utf8_lossy(bytes).into_owned().into();
+}
+
+/// The path without `.` and `..`, going by its text alone.
+pub(crate) fn normalized(path: &Path) -> PathBuf {
+    let mut result = PathBuf::new();
+    for component in path.components() {
+        match component {
+            Component::CurDir => {}
+            Component::ParentDir if result.file_name().is_some() => _ = result.pop(),
+            other => result.push(other),
+        }
+    }
+    result
 }
 
 /// The cores that this process may use. Asking reads several files, so small jobs do not.
@@ -95,12 +108,17 @@ mod portable {
         let _ = file.set_permissions(PermissionsExt::from_mode(mode(old)));
     }
 
-    /// The set-ID bits are copied only between files of one owner and group.
-    pub fn copy_mode(file: &File, old: &Metadata) -> io::Result<()> {
-        let new = file.metadata()?;
-        let has_same_owner = (new.uid(), new.gid()) == (old.uid(), old.gid());
-        let bits = old.mode() & if has_same_owner { 0o7777 } else { 0o777 };
-        file.set_permissions(PermissionsExt::from_mode(bits))
+    pub(crate) fn has_same_owner(a: &Metadata, b: &Metadata) -> bool {
+        a.uid() == b.uid()
+    }
+
+    /// Makes the names in a directory last. Some file systems have no call for that.
+    pub(crate) fn sync_directory(path: &Path) -> io::Result<()> {
+        use io::ErrorKind::{InvalidInput, Unsupported};
+        match File::open(path)?.sync_all() {
+            Err(error) if matches!(error.kind(), InvalidInput | Unsupported) => Ok(()),
+            synced => synced,
+        }
     }
 
     pub fn check_writable(path: &Path, _metadata: &Metadata) -> io::Result<()> {
@@ -172,8 +190,12 @@ mod portable {
 
     pub fn inherit(_file: &File, _old: &Metadata) {}
 
-    pub fn copy_mode(file: &File, old: &Metadata) -> io::Result<()> {
-        file.set_permissions(old.permissions())
+    pub(crate) fn has_same_owner(_: &Metadata, _: &Metadata) -> bool {
+        true
+    }
+
+    pub(crate) fn sync_directory(_path: &Path) -> io::Result<()> {
+        Ok(())
     }
 
     pub fn check_writable(_path: &Path, metadata: &Metadata) -> io::Result<()> {

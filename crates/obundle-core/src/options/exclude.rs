@@ -10,12 +10,33 @@ impl Options {
         (self.exclude.iter()).any(|pattern| matches_name(pattern, name))
     }
 
+    pub(crate) fn excludes_as_version_control(&self, path: &Path, directory: &Path) -> bool {
+        self.skips_version_control
+            && path
+                .strip_prefix(directory)
+                .is_ok_and(is_in_repository_store)
+    }
+
     /// `directory` is the one that is being read, if the file was found in one.
     pub(crate) fn excludes_file(&self, path: &Path, directory: Option<&Path>) -> bool {
         let name = path.strip_prefix(directory.or(path.parent()).unwrap_or(path));
-        name.is_ok_and(|name| self.excludes_member(&name.to_string_lossy()))
+        directory.is_some_and(|directory| self.excludes_as_version_control(path, directory))
+            || name.is_ok_and(|name| self.excludes_member(&name.to_string_lossy()))
             || (self.exclude.iter()).any(|pattern| matches_path(pattern, path))
     }
+}
+
+/// Whether `path` leads through a folder in which version control keeps its data. Files there are
+/// named by their hashes, and may be the only copy.
+pub fn is_in_repository_store(path: &Path) -> bool {
+    const STORES: [&str; 8] = [
+        ".git", ".hg", ".svn", ".bzr", ".jj", ".sl", ".dvc", "_darcs",
+    ];
+    path.ancestors().any(|folder| {
+        let is_bare_git = || folder.parent().and_then(Path::extension) == Some("git".as_ref());
+        STORES.iter().any(|store| folder.ends_with(store))
+            || folder.ends_with("lfs") && is_bare_git()
+    })
 }
 
 /// Whether `pattern` matches some whole components of `name`, which is a path within a directory or

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use crate::format::file::Checks;
 use crate::io::limits::Limits;
 use crate::io::os;
+pub(crate) use exclude::is_in_repository_store;
 use select::Selection;
 
 /// How files are read. [`open`](Options::open) and [`Walk`](crate::Walk) take it.
@@ -35,6 +36,8 @@ pub struct Options {
     pub skims: bool,
     /// Whether a kpack archive also lists the code that libraries in the same tree refer to.
     pub(crate) lists_whole_kpacks: bool,
+    /// Whether the files of version control are left out, as if they were excluded.
+    pub(crate) skips_version_control: bool,
 }
 
 impl Options {

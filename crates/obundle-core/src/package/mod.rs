@@ -1,3 +1,216 @@
 //! Packages: the files that they own, and the manifests that list them.
+//!
+//! A kind of manifest is one file here, and one entry in [`FORMATS`]. It is then kept true in
+//! archives and in installed trees alike.
 
-pub mod record;
+pub mod wheel;
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::io::{self, BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use crate::io::os::normalized;
+use crate::io::source::{CHUNK_LEN, Rope};
+
+const FORMATS: &[&dyn ManifestFormat] = &[&wheel::Record];
+
+trait ManifestFormat: Sync {
+    /// If `path` is that of such a manifest, the directory that its paths start from.
+    fn root<'a>(&self, path: &'a Path) -> Option<&'a Path>;
+
+    /// The files on disk that may be the manifests of what is installed into `directory`.
+    fn installed_in(&self, directory: &Path) -> Vec<PathBuf>;
+
+    /// A file's hash, as such a manifest spells it.
+    fn hash(&self, contents: &mut dyn BufRead) -> io::Result<String>;
+
+    fn entries(&self, text: &[u8]) -> Vec<Entry>;
+
+    /// `text` with each entry as `map` gives it, or without. An equal entry keeps its bytes.
+    fn update(&self, text: &[u8], map: &dyn Fn(&Entry) -> Option<Entry>) -> Vec<u8>;
+
+    /// Whether `path` is that of a signature over such a manifest.
+    fn is_signature(&self, _path: &Path) -> bool {
+        false
+    }
+}
+
+/// What a manifest says of one file.
+#[derive(Clone, PartialEq, Eq)]
+struct Entry {
+    path: PathBuf,
+    hash: String,
+    size: Option<u64>,
+}
+
+/// Whether a member of this name signs its archive: a wheel, a jar, or a NuGet or MSIX package.
+pub fn is_signature(name: &Path) -> bool {
+    let upper = name.to_string_lossy().to_ascii_uppercase();
+    upper.starts_with("META-INF/") && upper.ends_with(".SF")
+        || matches!(&*upper, ".SIGNATURE.P7S" | "APPXSIGNATURE.P7X")
+        || FORMATS.iter().any(|format| format.is_signature(name))
+}
+
+/// The list of one package's files, on disk or in an archive.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Manifest {
+    pub path: PathBuf,
+    root: PathBuf,
+    /// The position in [`FORMATS`].
+    format: usize,
+}
+
+impl Manifest {
+    /// The manifest that a file of this name is, if any.
+    pub fn at(path: &Path) -> Option<Manifest> {
+        FORMATS.iter().enumerate().find_map(|(index, format)| {
+            Some(Manifest {
+                root: format.root(path)?.to_owned(),
+                path: path.to_owned(),
+                format: index,
+            })
+        })
+    }
+
+    /// The manifests outside of `real_path` that may list what lies at or under it.
+    pub fn around(real_path: &Path) -> Vec<Manifest> {
+        let directories = real_path.ancestors().skip(1);
+        let mut paths: Vec<PathBuf> = directories
+            .flat_map(|above| FORMATS.iter().flat_map(|it| it.installed_in(above)))
+            .filter_map(|path| path.canonicalize().ok())
+            .filter(|path| path.is_file() && !path.starts_with(real_path))
+            .collect();
+        paths.sort();
+        paths.dedup();
+        let is_relevant = |manifest: &Manifest| {
+            let text = std::fs::read(&manifest.path).unwrap_or_default();
+            let mut owned = manifest.owns(&text);
+            owned.any(|path| {
+                path.starts_with(real_path) || path.is_symlink() && leads_into(&path, real_path)
+            })
+        };
+        let manifests = paths.iter().filter_map(|path| Manifest::at(path));
+        manifests.filter(is_relevant).collect()
+    }
+
+    /// The files that `text` lists, by paths that start where the manifest's own does.
+    pub fn owns(&self, text: &[u8]) -> impl Iterator<Item = PathBuf> {
+        let entries = FORMATS[self.format].entries(text).into_iter();
+        entries.map(|entry| self.path_of(&entry))
+    }
+
+    /// Its new text, if it lists a file that has changed.
+    pub fn update(&self, text: &[u8], changes: &Changes) -> Option<Vec<u8>> {
+        let new = FORMATS[self.format].update(text, &|entry| self.follow(entry, changes));
+        (new != text).then_some(new)
+    }
+
+    /// Whether `new` lists what `old` does, with just these changes.
+    pub fn verify(&self, old: &[u8], new: &[u8], changes: &Changes) -> bool {
+        let format = FORMATS[self.format];
+        let old = format.entries(old);
+        let expected = old.iter().filter_map(|entry| self.follow(entry, changes));
+        expected.eq(format.entries(new))
+    }
+
+    fn path_of(&self, entry: &Entry) -> PathBuf {
+        normalized(&self.root.join(&entry.path))
+    }
+
+    fn follow(&self, entry: &Entry, changes: &Changes) -> Option<Entry> {
+        let path = self.path_of(entry);
+        let files = changes.files.lock().unwrap_or_else(PoisonError::into_inner);
+        // The entry of a symbolic link has the hash of its target.
+        let behind_link = || files.get(&changes.is_on_disk.then(|| path.canonicalize())?.ok()?);
+        match files.get(&path).or_else(behind_link) {
+            Some(new) if path != normalized(&self.path) => new.as_ref().map(|new| Entry {
+                path: entry.path.clone(),
+                hash: new.hashes[self.format].clone(),
+                size: Some(new.size),
+            }),
+            _ => Some(entry.clone()),
+        }
+    }
+}
+
+fn leads_into(link: &Path, real_path: &Path) -> bool {
+    link.canonicalize()
+        .is_ok_and(|target| target.starts_with(real_path))
+}
+
+/// Puts manifests into the order in which they have to be updated. A package lists the manifests
+/// of those that it vendors, so the innermost come first.
+pub fn sort_for_update<T>(manifests: &mut [(Manifest, T)]) {
+    manifests.sort_by_cached_key(|(manifest, _)| Reverse(manifest.root.components().count()));
+}
+
+#[derive(Clone)]
+struct Fingerprint {
+    size: u64,
+    /// One for each of [`FORMATS`], which is empty if the format is not in use.
+    hashes: Vec<String>,
+}
+
+/// The files that have changed or gone, as far as some manifests need to know. Threads share it.
+pub struct Changes {
+    files: Mutex<HashMap<PathBuf, Option<Fingerprint>>>,
+    is_format_used: Vec<bool>,
+    is_on_disk: bool,
+}
+
+impl Changes {
+    /// For manifests in an archive, whose files go by their members' names.
+    pub fn in_archive<T>(manifests: &[(Manifest, T)]) -> Changes {
+        let is_used = |format| manifests.iter().any(|(it, _)| it.format == format);
+        Changes {
+            files: Mutex::default(),
+            is_format_used: (0..FORMATS.len()).map(is_used).collect(),
+            is_on_disk: false,
+        }
+    }
+
+    /// For manifests on disk, whose files go by their real paths.
+    pub fn on_disk<T>(manifests: &[(Manifest, T)]) -> Changes {
+        Changes {
+            is_on_disk: true,
+            ..Changes::in_archive(manifests)
+        }
+    }
+
+    /// Whether no manifest has anything to follow.
+    pub fn is_empty(&self) -> bool {
+        self.files.lock().is_ok_and(|files| files.is_empty())
+    }
+
+    /// Notes the new contents of a file with these names, or with `None` that it is gone.
+    pub fn note(&self, names: &[&Path], contents: Option<&Rope>) -> io::Result<()> {
+        if !self.is_format_used.contains(&true) {
+            return Ok(());
+        }
+        let fingerprint = contents.map(|it| self.fingerprint(it)).transpose()?;
+        for name in names {
+            let path = match self.is_on_disk {
+                true => name.canonicalize()?,
+                false => normalized(name),
+            };
+            let mut files = self.files.lock().unwrap_or_else(PoisonError::into_inner);
+            files.insert(path, fingerprint.clone());
+        }
+        Ok(())
+    }
+
+    fn fingerprint(&self, contents: &Rope) -> io::Result<Fingerprint> {
+        let buffer_len = contents.len().min(CHUNK_LEN as u64) as usize;
+        let mut hashes = vec![String::new(); FORMATS.len()];
+        for index in (0..FORMATS.len()).filter(|index| self.is_format_used[*index]) {
+            let mut reader = BufReader::with_capacity(buffer_len, contents.reader());
+            hashes[index] = FORMATS[index].hash(&mut reader)?;
+        }
+        Ok(Fingerprint {
+            size: contents.len(),
+            hashes,
+        })
+    }
+}

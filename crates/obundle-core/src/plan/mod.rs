@@ -1,44 +1,40 @@
-//! Changing a tree: edits name nodes, and applying them rebuilds each ancestor.
+//! Changing a tree. A [`Plan`] takes only the edits that each format on the way allows, and
+//! applying it rebuilds each ancestor of what is edited.
 
+mod editable;
 mod read_back;
 mod rebuild;
 
 use std::collections::BTreeMap;
 
-use crate::error::{Key, Location};
-use crate::format::container::Compression;
+use crate::error::{Key, Location, Refusal};
+use crate::format::container::{Compression, Operation};
+use crate::format::image_info::Kind;
 use crate::io::source::Bytes;
-pub(crate) use rebuild::IN_DATA;
-pub use rebuild::{Monitor, Rebuilt, Untouched};
+pub use editable::{EditableContainer, EditableFile};
+pub use rebuild::{Monitor, Outcome, Rebuilt};
 
 /// What is to happen to one node.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
-pub enum Edit {
-    /// Takes an image out of its container, or a member out of its wheel.
+pub(crate) enum Edit {
     Remove,
-    /// Gives an image or a member other contents. An image keeps its label.
     Replace(Bytes),
-    /// Compresses a container's images, where that makes them smaller.
     Compress(Compression),
 }
 
 /// Edits to one or more files, which [`File::rebuild`](crate::File::rebuild) applies.
+///
+/// Each edit is accepted or refused at once. A refused one leaves the plan as it was.
 #[derive(Clone, Debug, Default)]
-pub struct Edits {
+pub struct Plan {
     edits: BTreeMap<Key, Edit>,
     keeps_layout: bool,
 }
 
-impl Edits {
+impl Plan {
     /// No edits.
-    pub fn new() -> Edits {
-        Edits::default()
-    }
-
-    /// Sets the edit for the node at `location`.
-    pub fn insert(&mut self, location: &Location, edit: Edit) {
-        self.edits.insert(location.key(), edit);
+    pub fn new() -> Plan {
+        Plan::default()
     }
 
     /// Asks that nothing in a library, an object or a file of containers moves. Freed space is
@@ -47,23 +43,96 @@ impl Edits {
         self.keeps_layout = keeps_layout;
     }
 
-    /// The edit for the node at `location`.
-    pub fn get(&self, location: &Location) -> Option<&Edit> {
+    /// Takes the images with these numbers out of their container.
+    ///
+    /// # Panics
+    ///
+    /// If the container has no such image.
+    pub fn remove_images(
+        &mut self,
+        container: &EditableContainer,
+        indices: &[usize],
+    ) -> Result<(), Refusal> {
+        let mut stays: Vec<bool> = (0..container.images)
+            .map(|index| !self.removes(&container.image(index)))
+            .collect();
+        for &index in indices {
+            stays[index] = false;
+        }
+        let leaves_none = !stays.contains(&true);
+        container.allows(Operation::Remove { leaves_none })?;
+        for &index in indices {
+            self.insert(&container.image(index), Edit::Remove);
+        }
+        Ok(())
+    }
+
+    /// Gives an image other contents. It keeps its label and its compression.
+    ///
+    /// # Panics
+    ///
+    /// If the container has no such image.
+    pub fn replace_image(
+        &mut self,
+        container: &EditableContainer,
+        index: usize,
+        contents: Bytes,
+    ) -> Result<(), Refusal> {
+        container.allows(Operation::Replace(Kind::of(&contents)))?;
+        self.insert(&container.image(index), Edit::Replace(contents));
+        Ok(())
+    }
+
+    /// Compresses a container's images, where that makes them smaller.
+    pub fn compress(
+        &mut self,
+        container: &EditableContainer,
+        compression: Compression,
+    ) -> Result<(), Refusal> {
+        container.allows(Operation::Compress(compression.method))?;
+        self.insert(&container.location, Edit::Compress(compression));
+        Ok(())
+    }
+
+    /// Leaves a file out of its directory or package, whose manifests follow.
+    pub fn remove_file(&mut self, file: &EditableFile) -> Result<(), Refusal> {
+        file.removal.clone()?;
+        self.insert(&file.location, Edit::Remove);
+        Ok(())
+    }
+
+    /// Gives a file or a member other contents. Manifests follow.
+    pub fn replace_file(&mut self, file: &EditableFile, contents: Bytes) -> Result<(), Refusal> {
+        file.replacement.clone()?;
+        self.insert(&file.location, Edit::Replace(contents));
+        Ok(())
+    }
+
+    /// Whether there is an edit for the node at `location`, or for one below it.
+    pub fn touches(&self, location: &Location) -> bool {
+        self.within(location).next().is_some()
+    }
+
+    /// Whether the very node at `location` is to go.
+    pub fn removes(&self, location: &Location) -> bool {
+        matches!(self.get(location), Some(Edit::Remove))
+    }
+
+    fn insert(&mut self, location: &Location, edit: Edit) {
+        self.edits.insert(location.key(), edit);
+    }
+
+    fn get(&self, location: &Location) -> Option<&Edit> {
         self.edits.get(&location.key())
     }
 
-    /// The edits for the node at `location` and for those below it.
-    pub fn within(&self, location: &Location) -> impl Iterator<Item = &Edit> {
+    fn within(&self, location: &Location) -> impl Iterator<Item = &Edit> {
         let start = location.key();
         let later = self.edits.range(start.clone()..);
         let is_below = move |(path, steps): &Key| *path == start.0 && steps.starts_with(&start.1);
         later
             .take_while(move |(key, _)| is_below(key))
             .map(|(_, edit)| edit)
-    }
-
-    fn touches(&self, location: &Location) -> bool {
-        self.within(location).next().is_some()
     }
 
     fn only_compresses(&self, location: &Location) -> bool {

@@ -2,34 +2,37 @@
 //!
 //! It uses the readers alone, and nothing that the writers worked out.
 
+use std::path::Path;
+
 use gpu_code_object::CodeObject;
 use rayon::prelude::*;
 use xxhash_rust::xxh3::Xxh3Default;
 
-use super::{Edit, Edits};
+use super::{Edit, Plan};
 use crate::error::{Cause, Error, Locate, Location, Result};
 use crate::format;
 use crate::format::container::Layout;
 use crate::format::file::Checks;
 use crate::format::image_info::{ImageInfo, Kind};
 use crate::io::source::{Bytes, recycle};
-use crate::tree::{Child, Container, File, Unopened};
+use crate::package::{Changes, Manifest};
+use crate::tree::{Container, File, Image, Unopened};
 
 impl File {
-    /// Checks that `new` is this file with `edits` applied: the same members and containers, the
+    /// Checks that `new` is this file with `plan` applied: the same members and containers, the
     /// same label and bytes for each image that was not edited, and for a host file the same code
     /// and data, with each pointer to a container leading to that container.
     ///
     /// A node that has kept all of its bytes passes, since it may have been left
-    /// [untouched](crate::Rebuilt::untouched).
-    pub fn check_rebuilt(&self, edits: &Edits, new: Bytes) -> Result<()> {
+    /// [as it was](crate::Outcome::refused).
+    pub fn check_rebuilt(&self, plan: &Plan, new: Bytes) -> Result<()> {
         let mut options = self.options().clone();
         options.checks = Checks::Streams;
         let (old, new) = (
             self.restarted(&options),
             options.open_bytes(self.location().path(), new),
         );
-        self.in_pool(|| compare_files(edits, &old, &new))?
+        self.in_pool(|| compare_files(plan, &old, &new))?
     }
 }
 
@@ -47,50 +50,27 @@ fn as_bad_result(error: Error) -> Error {
     }
 }
 
-fn parts(file: &File) -> Result<(Vec<File>, Vec<Unopened>)> {
-    let (mut members, mut containers) = (Vec::new(), Vec::new());
-    for child in file.list().children {
-        match child {
-            Child::File(member) => members.push(member),
-            Child::Container(container) => containers.push(container),
-            Child::Error(error) => return Err(error),
-        }
-    }
-    Ok((members, containers))
-}
-
-fn compare_files(edits: &Edits, old: &File, new: &File) -> Result<()> {
+fn compare_files(plan: &Plan, old: &File, new: &File) -> Result<()> {
     let location = old.location();
+    if let Some(Edit::Replace(wanted)) = plan.get(location) {
+        let is_wanted = new
+            .bytes()
+            .map_err(as_bad_result)?
+            .has_same_contents(wanted);
+        return require(is_wanted, location, "it has other contents");
+    }
     let (old_bytes, new_bytes) = (old.load()?, new.load().map_err(as_bad_result)?);
     if old_bytes.has_same_contents(&new_bytes) {
         return Ok(());
     }
-    if let Some(Edit::Replace(wanted)) = edits.get(location) {
-        return require(
-            new.bytes()?.has_same_contents(wanted),
-            location,
-            "it has other contents",
-        );
-    }
-    let is_record = |name: &String| crate::package::record::root_of(name.as_bytes()).is_some();
-    if location.members().last().is_some_and(is_record) {
-        return Ok(());
-    }
     require(
-        edits.touches(location),
+        plan.touches(location),
         location,
         "it has changed without an edit",
     )?;
-    let (mut old_members, old_containers) = parts(old)?;
-    let (new_members, new_containers) = parts(new).map_err(as_bad_result)?;
-    old_members.retain(|member| !matches!(edits.get(member.location()), Some(Edit::Remove)));
-    let names =
-        |members: &[File]| Vec::from_iter(members.iter().map(|m| m.location().members().to_vec()));
-    require(
-        names(&old_members) == names(&new_members),
-        location,
-        "it has other members",
-    )?;
+    let (old_members, old_containers) = old.parts()?;
+    let (new_members, new_containers) = new.parts().map_err(as_bad_result)?;
+    compare_members(plan, old, old_members, new_members)?;
 
     // An object whose entries are all removed is no container any more.
     let is_placed = |container: &&Unopened| container.section.is_some();
@@ -112,8 +92,7 @@ fn compare_files(edits: &Edits, old: &File, new: &File) -> Result<()> {
             .at(location)?;
     }
     for lost in old_containers.iter().skip(new_containers.len()) {
-        let is_removed =
-            |image: crate::tree::Image| matches!(edits.get(image.location()), Some(Edit::Remove));
+        let is_removed = |image: Image| plan.removes(image.location());
         require(
             lost.clone().open()?.images().all(is_removed),
             &lost.location,
@@ -126,8 +105,6 @@ fn compare_files(edits: &Edits, old: &File, new: &File) -> Result<()> {
         "it has more containers",
     )?;
 
-    let members = old_members.into_par_iter().zip(new_members).with_max_len(1);
-    members.try_for_each(|(old, new)| compare_files(edits, &old, &new))?;
     let containers = old_containers
         .into_par_iter()
         .zip(new_containers)
@@ -140,7 +117,7 @@ fn compare_files(edits: &Edits, old: &File, new: &File) -> Result<()> {
             true => Ok(()),
             false => {
                 let new = new.open().map_err(as_bad_result)?;
-                compare_containers(edits, &old.open()?, &new)?;
+                compare_containers(plan, &old.open()?, &new)?;
                 let expanded = new.header().and_then(|_| new.payloads().in_memory());
                 drop(new);
                 // These threads end with the check, and the buffer with them.
@@ -151,8 +128,65 @@ fn compare_files(edits: &Edits, old: &File, new: &File) -> Result<()> {
     })
 }
 
-fn compare_containers(edits: &Edits, old: &Container, new: &Container) -> Result<()> {
-    let edit = |image: &ImageInfo| edits.get(&old.location_of(image));
+/// The manifests of a package have to describe the members as they are read here.
+fn compare_members(plan: &Plan, archive: &File, old: Vec<File>, new: Vec<File>) -> Result<()> {
+    let location = archive.location();
+    let (gone, old): (Vec<_>, Vec<_>) = old.into_iter().partition(|it| plan.removes(it.location()));
+    let has_same_names = old.iter().map(name).eq(new.iter().map(name));
+    require(has_same_names, location, "it has other members")?;
+    let (mut manifests, mut others) = (Vec::new(), Vec::new());
+    for (old, new) in old.into_iter().zip(new) {
+        let may_follow = archive.is_package() && !plan.touches(old.location());
+        match Manifest::at(name(&old)).filter(|_| may_follow) {
+            Some(manifest) => manifests.push((manifest, (old, new))),
+            None => others.push((old, new)),
+        }
+    }
+
+    let changes = Changes::in_archive(&manifests);
+    let note_if_changed = |old: &File, new: &File| {
+        let (before, after) = (old.bytes()?, new.bytes().map_err(as_bad_result)?);
+        if before.has_same_contents(&after) {
+            return Ok(());
+        }
+        changes.note(&[name(new)], Some(&after.into())).at(location)
+    };
+    for member in gone {
+        changes.note(&[name(&member)], None).at(location)?;
+    }
+    let others = others.into_par_iter().with_max_len(1);
+    others.try_for_each(|(old, new)| {
+        compare_files(plan, &old, &new)?;
+        if manifests.is_empty() || !plan.touches(old.location()) {
+            return Ok(());
+        }
+        note_if_changed(&old, &new)
+    })?;
+    for (_, (old, new)) in &manifests {
+        note_if_changed(old, new)?;
+    }
+    manifests.iter().try_for_each(|(manifest, (old, new))| {
+        let is_true = manifest.verify(&old.bytes()?, &new.bytes()?, &changes);
+        require(
+            is_true,
+            old.location(),
+            "it does not describe the new files",
+        )
+    })
+}
+
+fn name(member: &File) -> &Path {
+    Path::new(
+        member
+            .location()
+            .members()
+            .last()
+            .map_or("", String::as_str),
+    )
+}
+
+fn compare_containers(plan: &Plan, old: &Container, new: &Container) -> Result<()> {
+    let edit = |image: &ImageInfo| plan.get(&old.location_of(image));
     let is_kept = |image: &ImageInfo| !matches!(edit(image), Some(Edit::Remove));
     let kept: Vec<&ImageInfo> = old.infos().iter().filter(|image| is_kept(image)).collect();
     require(
@@ -191,7 +225,7 @@ fn compare_containers(edits: &Edits, old: &Container, new: &Container) -> Result
             continue;
         }
         match (old.image(before).nested(), new.image(after).nested()) {
-            (Some(old), Some(new)) if edit(before).is_none() => compare_files(edits, &old, &new)?,
+            (Some(old), Some(new)) if edit(before).is_none() => compare_files(plan, &old, &new)?,
             _ => require(false, &location, "it has other contents")?,
         }
     }

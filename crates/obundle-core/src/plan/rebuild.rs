@@ -1,24 +1,26 @@
 //! Applies edits from the bottom up. A subtree without edits is neither read nor copied.
 
-use std::sync::{Mutex, PoisonError};
+use std::collections::HashSet;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use rayon::prelude::*;
 
-use super::{Edit, Edits};
-use crate::error::{Cause, Locate, Location, Result};
+use super::{Edit, Plan};
+use crate::error::{Cause, Key, Locate, Location, Refusal, Result};
 use crate::format;
 use crate::format::container::Change;
 use crate::format::file::{Parts, Slot};
 use crate::io::source::{Bytes, Rope};
-use crate::tree::{Child, Container, File, Image, Unopened};
-
-/// Why containers that were found by searching are never changed.
-pub(crate) const IN_DATA: &str = "in data sections, where their owner may index into them";
+use crate::tree::{Container, File, Image, Unopened};
 
 /// Follows long work, from any thread.
 pub trait Monitor: Sync {
     /// Says how many bytes of the input are about to be dealt with, if that is known.
     fn expect(&self, _bytes: u64) {}
+
+    /// Says that the work waits for another run, which is changing the directory at `location`.
+    fn wait(&self, _location: &Location) {}
 
     /// Says that `bytes` more of the input have been dealt with, at `location`. Returns whether to
     /// go on: if not, the work ends with [`Cause::Interrupted`].
@@ -38,58 +40,65 @@ impl Monitor for () {
 pub struct Rebuilt {
     /// The new contents.
     pub contents: Rope,
-    /// The files and members that have changed, with their old and new lengths, innermost first.
+    /// What became of the edits.
+    pub outcome: Outcome,
+}
+
+/// What became of a plan's edits.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// The files and members that have changed, with their old and new lengths.
     pub changed: Vec<(Location, [u64; 2])>,
     /// The containers that have changed.
     pub rewritten: Vec<Location>,
-    /// The nodes that had edits and were copied as they are.
-    pub untouched: Vec<Untouched>,
+    /// The nodes that were copied as they are, because their new form did not fit or was larger.
+    pub refused: Vec<(Location, Refusal)>,
     /// What else a user should know.
     pub remarks: Vec<(Location, String)>,
 }
 
-/// A node that is left as it is, because it cannot be changed safely.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Untouched {
-    /// The file, member or container.
-    pub location: Location,
-    /// Why.
-    pub reason: String,
-    /// How many containers that comes to.
-    pub containers: usize,
-    /// Their stored bytes.
-    pub size: u64,
+impl Outcome {
+    pub(crate) fn append(&mut self, other: Outcome) {
+        self.changed.extend(other.changed);
+        self.rewritten.extend(other.rewritten);
+        self.refused.extend(other.refused);
+        self.remarks.extend(other.remarks);
+    }
+
+    /// Drops what lies within a node that stayed as it was, and undoes the threads' order.
+    pub(crate) fn settle(&mut self) {
+        let refused: HashSet<Key> = self.refused.iter().map(|(at, _)| at.key()).collect();
+        let stands = |at: &Location| !at.keys_on_way().any(|key| refused.contains(&key));
+        self.changed.retain(|(at, _)| stands(at));
+        self.changed.sort_by_cached_key(|(at, _)| at.key());
+        self.rewritten.retain(stands);
+        self.rewritten.sort_by_cached_key(Location::key);
+        self.refused.sort_by_cached_key(|(at, _)| at.key());
+        self.remarks.retain(|(at, _)| stands(at));
+        self.remarks.sort_by_cached_key(|(at, _)| at.key());
+    }
 }
 
 impl File {
-    /// Applies the edits to this file, which is not a directory. With none, the result has the
+    /// Applies the plan to this file, which is not a directory. With no edits, the result has the
     /// file's own bytes.
     ///
     /// The result is not checked: see [`check_rebuilt`](Self::check_rebuilt).
-    pub fn rebuild(&self, edits: &Edits, monitor: &dyn Monitor) -> Result<Rebuilt> {
+    pub fn rebuild(&self, plan: &Plan, monitor: &dyn Monitor) -> Result<Rebuilt> {
         let rebuilder = Rebuilder {
-            edits,
+            plan,
             monitor,
-            untouched: Mutex::default(),
-            changed: Mutex::default(),
-            rewritten: Mutex::default(),
-            remarks: Mutex::default(),
+            outcome: Mutex::default(),
         };
         let file = self.restarted(self.options());
         let contents = match file.in_pool(|| rebuilder.file(&file))?? {
             Some(contents) => contents,
             None => file.bytes()?.into(),
         };
-        let mut rebuilt = Rebuilt {
-            contents,
-            changed: into_inner(rebuilder.changed),
-            rewritten: into_inner(rebuilder.rewritten),
-            untouched: into_inner(rebuilder.untouched),
-            remarks: into_inner(rebuilder.remarks),
-        };
-        rebuilt.settle();
-        Ok(rebuilt)
+        let mut outcome = std::mem::take(&mut *rebuilder.outcome());
+        outcome.settle();
+        Ok(Rebuilt { contents, outcome })
     }
 
     /// Runs `work` on as many threads as the options allow.
@@ -107,137 +116,106 @@ impl File {
     }
 }
 
-fn into_inner<T>(list: Mutex<T>) -> T {
-    list.into_inner().unwrap_or_else(PoisonError::into_inner)
-}
-
-fn push<T>(list: &Mutex<Vec<T>>, item: T) {
-    list.lock()
-        .unwrap_or_else(PoisonError::into_inner)
-        .push(item);
-}
-
-impl Rebuilt {
-    /// Drops what lies within a node that stayed as it was, and undoes the threads' order.
-    fn settle(&mut self) {
-        self.untouched
-            .sort_by_cached_key(|item| item.location.steps());
-        self.untouched
-            .dedup_by(|later, earlier| earlier.location.contains(&later.location));
-        let untouched = &self.untouched;
-        let stands = |location: &Location| {
-            let before =
-                untouched.partition_point(|item| item.location.steps() <= location.steps());
-            !untouched[..before]
-                .last()
-                .is_some_and(|item| item.location.contains(location))
-        };
-        self.changed.retain(|(location, _)| stands(location));
-        self.changed
-            .sort_by_cached_key(|(file, _)| (usize::MAX - file.members().len(), file.steps()));
-        self.rewritten.retain(stands);
-        self.rewritten.sort_by_cached_key(Location::steps);
-        self.remarks.retain(|(location, _)| stands(location));
-        self.remarks
-            .sort_by_cached_key(|(location, _)| location.steps());
-    }
-}
-
 struct Rebuilder<'a> {
-    edits: &'a Edits,
+    plan: &'a Plan,
     monitor: &'a dyn Monitor,
-    untouched: Mutex<Vec<Untouched>>,
-    changed: Mutex<Vec<(Location, [u64; 2])>>,
-    rewritten: Mutex<Vec<Location>>,
-    remarks: Mutex<Vec<(Location, String)>>,
-}
-
-enum Part {
-    Member(Change<Rope>),
-    Container(Slot),
+    outcome: Mutex<Outcome>,
 }
 
 impl Rebuilder<'_> {
+    fn outcome(&self) -> MutexGuard<'_, Outcome> {
+        self.outcome.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// `None` if it is unchanged.
     fn file(&self, file: &File) -> Result<Option<Rope>> {
         let location = file.location();
-        if !self.edits.touches(location) {
+        if !self.plan.touches(location) {
             return Ok(None);
         }
-        let children = file.list().children.into_par_iter().with_max_len(1);
-        let mut parts = Parts {
-            members: Vec::new(),
-            containers: Vec::new(),
-            keep_layout: self.edits.keeps_layout,
-            must_shrink: self.edits.only_compresses(location),
+        let new = match self.plan.get(location) {
+            Some(Edit::Replace(new)) => Some(new.clone().into()),
+            _ => self.assemble(file)?,
         };
-        for part in children
-            .map(|child| self.part(child))
-            .collect::<Result<Vec<_>>>()?
-        {
-            match part {
-                Part::Member(change) => parts.members.push(change),
-                Part::Container(slot) => parts.containers.push(slot),
-            }
+        if let Some(new) = &new {
+            let lengths = [file.bytes()?.len() as u64, new.len()];
+            self.outcome().changed.push((location.clone(), lengths));
         }
-        let changed = || parts.containers.iter().filter(|slot| slot.new.is_some());
-        let (count, size) = (
-            changed().count(),
-            changed().map(|slot| slot.extent.size.stored).sum(),
-        );
-        let bytes = file.load()?;
-        let is_changed = count > 0 || !parts.members.iter().all(Change::is_keep);
-        let Some(format) = format::recognise(&bytes).filter(|_| is_changed) else {
-            return Ok(None);
-        };
-        let rebuilt = format.rebuild(&file.input(&bytes), parts);
-        let size = if count == 0 { bytes.len() as u64 } else { size };
-        let Some(rebuilt) = self.unless_refused(rebuilt, location, count, size)? else {
-            return Ok(None);
-        };
-        push(
-            &self.changed,
-            (location.clone(), [bytes.len() as u64, rebuilt.rope.len()]),
-        );
-        for remark in rebuilt.remarks {
-            push(&self.remarks, (location.clone(), remark));
-        }
-        Ok(Some(rebuilt.rope))
+        Ok(new)
     }
 
-    fn part(&self, child: Child) -> Result<Part> {
-        Ok(match child {
-            Child::Error(error) => return Err(error),
-            Child::File(member) => Part::Member(match self.edits.get(member.location()) {
-                Some(Edit::Remove) => Change::Remove,
-                Some(Edit::Replace(new)) => Change::Replace(new.clone().into()),
-                _ => self.file(&member)?.map_or(Change::Keep, Change::Replace),
-            }),
-            Child::Container(container) => Part::Container(Slot {
+    fn assemble(&self, file: &File) -> Result<Option<Rope>> {
+        let (location, bytes) = (file.location(), file.load()?);
+        let (members, containers) = file.parts()?;
+        let slots = containers.into_par_iter().with_max_len(1).map(|container| {
+            Ok(Slot {
                 extent: container.extent.clone(),
                 is_in_section: container.section.is_some(),
                 new: self.container(container)?,
-            }),
-        })
+            })
+        });
+        let containers = slots.collect::<Result<Vec<_>>>()?;
+        let is_changed = AtomicBool::new(containers.iter().any(|slot| slot.new.is_some()));
+        let may_change = is_changed.load(Ordering::Relaxed) || !members.is_empty();
+        let Some(format) = format::recognise(&bytes).filter(|_| may_change) else {
+            return Ok(None);
+        };
+
+        // Each member is let go of once it has been rebuilt, and its unpacked bytes with it.
+        let members: Vec<_> = members.into_iter().map(|it| Mutex::new(Some(it))).collect();
+        let failure = OnceLock::new();
+        let member = |index: usize| {
+            let member = members[index].lock().ok().and_then(|mut it| it.take());
+            let change = member.map_or(Ok(Change::Keep), |member| self.member(&member));
+            // A format knows no locations, so the error itself goes around it.
+            let change = change.map_err(|error| {
+                failure.get_or_init(|| error);
+                Cause::Interrupted
+            })?;
+            is_changed.fetch_or(!change.is_keep(), Ordering::Relaxed);
+            Ok(change)
+        };
+        let parts = Parts {
+            member_count: members.len(),
+            member: &member,
+            containers,
+            keep_layout: self.plan.keeps_layout,
+            must_shrink: self.plan.only_compresses(location),
+        };
+        let rebuilt = format.rebuild(&file.input(&bytes), parts);
+        if let Some(error) = failure.into_inner() {
+            return Err(error);
+        }
+        let rebuilt = self.unless_refused(rebuilt, location)?;
+        Ok(rebuilt.filter(|_| is_changed.into_inner()).map(|rebuilt| {
+            let remarks = rebuilt.remarks.into_iter();
+            self.outcome()
+                .remarks
+                .extend(remarks.map(|remark| (location.clone(), remark)));
+            rebuilt.rope
+        }))
+    }
+
+    fn member(&self, member: &File) -> Result<Change<Rope>> {
+        if self.plan.removes(member.location()) {
+            return Ok(Change::Remove);
+        }
+        Ok(self.file(member)?.map_or(Change::Keep, Change::Replace))
     }
 
     fn container(&self, container: Unopened) -> Result<Option<Rope>> {
         let (location, size) = (container.location.clone(), container.extent.size.stored);
-        if !self.edits.touches(&location) {
+        if !self.plan.touches(&location) {
             return Ok(None);
         }
-        let rebuilt = if container.extent.is_embedded {
-            Err(Cause::unsupported(IN_DATA))
-        } else {
-            let container = container.open()?;
-            let changes = container.images().map(|image| self.image(&image));
-            self.encode(&container, &changes.collect::<Result<Vec<_>>>()?)
-        };
+        let container = container.open()?;
+        let changes = container.images().map(|image| self.image(&image));
+        let rebuilt = self.encode(&container, &changes.collect::<Result<Vec<_>>>()?);
         if !self.monitor.advance(size, &location) {
             return Err(Cause::Interrupted.at(&location));
         }
-        let new = self.unless_refused(rebuilt, &location, 1, size)?.flatten();
-        Ok(new.inspect(|_| push(&self.rewritten, location)))
+        let new = self.unless_refused(rebuilt, &location)?.flatten();
+        Ok(new.inspect(|_| self.outcome().rewritten.push(location)))
     }
 
     fn encode(
@@ -246,10 +224,9 @@ impl Rebuilder<'_> {
         changes: &[Change<Bytes>],
     ) -> Result<Option<Rope>, Cause> {
         let location = container.location();
-        let compression = match self.edits.get(location) {
+        let compression = match self.plan.get(location) {
             Some(Edit::Compress(compression)) => Some(*compression),
-            Some(_) => return Err(Cause::unsupported("a container can only be compressed")),
-            None => None,
+            _ => None,
         };
         let new = container
             .payloads()
@@ -263,16 +240,14 @@ impl Rebuilder<'_> {
         let has_grown = new
             .as_ref()
             .is_some_and(|new| new.len() > container.bytes().len() as u64);
-        if has_grown && !self.edits.within(location).any(may_grow) {
-            return Err(Cause::unsupported(
-                "that would not fit their old space once compressed again",
-            ));
+        if has_grown && !self.plan.within(location).any(may_grow) {
+            return Err(Refusal::DoesNotFit.into());
         }
         Ok(new)
     }
 
     fn image(&self, image: &Image) -> Result<Change<Bytes>> {
-        Ok(match (self.edits.get(image.location()), image.nested()) {
+        Ok(match (self.plan.get(image.location()), image.nested()) {
             (Some(Edit::Remove), _) => Change::Remove,
             (Some(Edit::Replace(new)), _) => Change::Replace(new.clone()),
             (_, Some(file)) => match self.file(&file)? {
@@ -288,19 +263,11 @@ impl Rebuilder<'_> {
         &self,
         result: Result<T, Cause>,
         location: &Location,
-        containers: usize,
-        size: u64,
     ) -> Result<Option<T>> {
-        let Some(reason) = result.as_ref().err().and_then(Cause::refusal) else {
+        let Some(refusal) = result.as_ref().err().and_then(Cause::refusal) else {
             return result.map(Some).at(location);
         };
-        let untouched = Untouched {
-            location: location.clone(),
-            reason: reason.to_owned(),
-            containers,
-            size,
-        };
-        push(&self.untouched, untouched);
+        self.outcome().refused.push((location.clone(), refusal));
         Ok(None)
     }
 }

@@ -202,6 +202,11 @@ impl Container {
             .map_or(self.file().density(), |external| external.density)
     }
 
+    /// Where it starts in its file.
+    pub(crate) fn start(&self) -> usize {
+        self.0.place.extent.start
+    }
+
     pub(crate) fn external(&self) -> Option<&Arc<External>> {
         self.0.place.extent.format.external()
     }

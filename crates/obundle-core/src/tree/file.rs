@@ -4,9 +4,9 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use super::{Context, File, FileData, Image, Node, Source};
-use crate::error::{Cause, Locate, Location, Result};
+use crate::error::{Cause, Locate, Location, Refusal, Result};
 use crate::format;
-use crate::format::file::{Access, Contents, Input};
+use crate::format::file::{Access, Allowed, Contents, Input};
 use crate::io::limits::Budget;
 use crate::io::source::{Bytes, open_member};
 use crate::options::Options;
@@ -71,6 +71,8 @@ impl File {
             members: OnceLock::new(),
             positions: OnceLock::new(),
             claims: OnceLock::new(),
+            placed: OnceLock::new(),
+            allowed: OnceLock::new(),
         }))
     }
 
@@ -91,6 +93,8 @@ impl File {
             members: OnceLock::new(),
             positions: OnceLock::new(),
             claims: OnceLock::new(),
+            placed: OnceLock::new(),
+            allowed: OnceLock::new(),
         }))
     }
 
@@ -170,6 +174,18 @@ impl File {
             Source::Image(image) => image.bytes().cloned(),
         };
         self.0.loaded.get_or_init(load).clone()
+    }
+
+    /// What its format allows to be done to its parts, which have been listed.
+    pub(crate) fn allowed(&self) -> Result<&Allowed, Refusal> {
+        let ask = || {
+            let bytes = self.load().map_err(|it| Refusal::Format(it.message()))?;
+            let format = format::recognise(&bytes).ok_or(Refusal::UnknownBytes)?;
+            let containers = self.0.placed.get().map_or(&[][..], |ranges| ranges);
+            format.allows(&self.input(&bytes), containers)
+        };
+        let allowed = self.0.allowed.get_or_init(|| Box::new(ask()));
+        allowed.as_ref().as_ref().map_err(Refusal::clone)
     }
 
     /// Whether one of [`Options::exclude`] matches it.

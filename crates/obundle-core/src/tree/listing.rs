@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::{Child, File, Listing, Node, Sibling, Source, Unopened};
-use crate::error::{Cause, Location, Resource};
+use crate::error::{Cause, Location, Resource, Result};
 use crate::format;
 use crate::format::container::Extent;
 use crate::format::file::{Absence, Member, SectionInfo, Sink};
@@ -54,11 +54,31 @@ impl File {
             self.0.members.get_or_init(|| siblings);
         }
         let mut children = lister.children;
+        let placed = children.iter().filter_map(|child| match child {
+            Child::Container(it) if it.section.is_some() && !it.extent.is_embedded => {
+                Some(it.extent.range()).filter(|range| !range.is_empty())
+            }
+            _ => None,
+        });
+        self.0.placed.get_or_init(|| placed.collect());
         let absence = absence.unwrap_or_else(|error| {
             children.push(Child::Error(error));
             None
         });
         Listing { children, absence }
+    }
+
+    /// Its members and its containers. It fails if any cannot be read.
+    pub(crate) fn parts(&self) -> Result<(Vec<File>, Vec<Unopened>)> {
+        let (mut members, mut containers) = (Vec::new(), Vec::new());
+        for child in self.list().children {
+            match child {
+                Child::File(member) => members.push(member),
+                Child::Container(container) => containers.push(container),
+                Child::Error(error) => return Err(error),
+            }
+        }
+        Ok((members, containers))
     }
 
     /// Leaves out what is in `seen`, and adds to it.

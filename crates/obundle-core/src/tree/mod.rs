@@ -15,14 +15,15 @@ mod triton;
 pub mod walk;
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use offload_bundle::compressed::Header;
 
-use crate::error::{Error, Location, Result};
+use crate::error::{Error, Location, Refusal, Result};
 use crate::format::container::{Extent, Layout, Payloads};
-use crate::format::file::{Absence, Contents, SectionInfo};
+use crate::format::file::{Absence, Allowed, Contents, SectionInfo};
 use crate::format::image_info::ImageInfo;
 use crate::io::limits::Budget;
 use crate::io::source::Bytes;
@@ -64,6 +65,9 @@ struct FileData {
     positions: OnceLock<HashMap<PathBuf, usize>>,
     /// For a directory or a package, set once a kpack archive has been met in it.
     claims: OnceLock<place::Claims>,
+    /// Set once it has been listed: the containers in sections that are meant for them.
+    placed: OnceLock<Box<[Range<usize>]>>,
+    allowed: OnceLock<Box<Result<Allowed, Refusal>>>,
 }
 
 /// A member of a package, as the other members see it.

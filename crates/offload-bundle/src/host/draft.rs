@@ -18,6 +18,7 @@ pub(super) struct Draft<'data> {
     places: Vec<(usize, u64, Range<u64>)>,
     /// The free space that stays in the file, by its cause.
     left: BTreeMap<Obstacle, u64>,
+    old_len: u64,
 }
 
 impl<'data> Draft<'data> {
@@ -26,6 +27,7 @@ impl<'data> Draft<'data> {
             splices: Splices::new(data),
             places: Vec::new(),
             left: BTreeMap::new(),
+            old_len: data.len() as u64,
         }
     }
 
@@ -57,11 +59,15 @@ impl<'data> Draft<'data> {
             let start = self.splices.offset(*group);
             (start + range.start) as usize..(start + range.end) as usize
         });
+        let ranges = ranges.collect();
+        let plan = self.splices.finish()?;
+        let is_mostly_left =
+            self.left.values().sum::<u64>() > self.old_len.saturating_sub(plan.len());
         Ok(Rewritten {
-            ranges: ranges.collect(),
-            plan: self.splices.finish()?,
+            ranges,
+            plan,
             not_shortened: (self.left.into_iter().max_by_key(|(_, free)| *free))
-                .filter(|(_, free)| *free >= NOTABLE)
+                .filter(|(_, free)| *free >= NOTABLE && is_mostly_left)
                 .map(|(obstacle, _)| obstacle.to_owned()),
         })
     }

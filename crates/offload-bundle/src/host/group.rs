@@ -222,6 +222,13 @@ impl<'data> Group<'data> {
                 new: start..packed.plan.len(),
                 is_changed: container.is_changed,
             });
+            // One that no compiler wrapped may be an array, whose size the program knows.
+            if self.address.is_some() && !container.has_wrapper {
+                packed.held += container.range.end.saturating_sub(packed.plan.len());
+                packed
+                    .plan
+                    .pad_to(container.range.end.max(packed.plan.len()));
+            }
         }
         Ok(packed)
     }

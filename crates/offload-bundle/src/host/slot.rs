@@ -39,7 +39,7 @@ pub struct Rewritten<'data> {
     pub plan: Plan<'data>,
     /// Where each slot is in the new file.
     pub ranges: Vec<Range<usize>>,
-    /// Why freed space stayed in the file as zeros, if much did.
+    /// Why freed space stayed in the file as zeros, if most of it did.
     pub not_shortened: Option<String>,
 }
 

@@ -1,8 +1,10 @@
 //! Static libraries, in each flavour of `ar`.
 
+use std::ops::Range;
+
 use offload_bundle::{Format, archive};
 
-use crate::error::Cause;
+use crate::error::{Cause, Refusal};
 use crate::format::container::Change;
 use crate::format::file::*;
 use crate::io::source::Rope;
@@ -37,22 +39,28 @@ impl FileFormat for Ar {
         Ok(None)
     }
 
-    fn rebuild(&self, input: &Input<'_>, parts: Parts) -> Result<Rebuilt, Cause> {
-        let (mut contents, mut inputs) = (Vec::new(), vec![input.bytes]);
-        for change in &parts.members {
-            contents.push(match change {
-                Change::Keep => None,
-                Change::Remove => {
-                    return Err(Cause::unsupported(
-                        "a member of a static library cannot be removed",
-                    ));
-                }
-                Change::Replace(new) => {
-                    inputs.extend(new.inputs());
-                    Some(new.to_plan())
-                }
-            });
+    fn allows(&self, input: &Input<'_>, _: &[Range<usize>]) -> Result<Allowed, Refusal> {
+        if input.bytes.starts_with(b"!<thin>") {
+            return Err(Refusal::ThinArchive);
         }
+        Ok(Allowed::default())
+    }
+
+    fn rebuild(&self, input: &Input<'_>, parts: Parts<'_>) -> Result<Rebuilt, Cause> {
+        let members = parts.map_members(|_, change| match change {
+            Change::Keep => Ok(None),
+            Change::Remove => Err(Refusal::NotInPackage.into()),
+            Change::Replace(new) => Ok(Some(new)),
+        })?;
+        let contents = members
+            .iter()
+            .map(|new| new.as_ref().map(Rope::to_plan))
+            .collect();
+        let inputs = members
+            .iter()
+            .flatten()
+            .flat_map(Rope::inputs)
+            .chain([input.bytes]);
         let plan = archive::replace_members(input.bytes, contents)?;
         Ok(Rope::from_plan(&plan, inputs).into())
     }

@@ -86,10 +86,6 @@ impl FileFormat for Compressed {
         false
     }
 
-    fn why_read_only(&self) -> Option<&'static str> {
-        Some(tar::READ_ONLY)
-    }
-
     fn list(&self, input: &Input<'_>, sink: &mut dyn Sink) -> Result<Option<Absence>, Cause> {
         let source = Source {
             bytes: input.bytes.clone(),

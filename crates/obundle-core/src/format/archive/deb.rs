@@ -17,10 +17,6 @@ impl FileFormat for Deb {
         false
     }
 
-    fn why_read_only(&self) -> Option<&'static str> {
-        Some(tar::READ_ONLY)
-    }
-
     fn list(&self, input: &Input<'_>, sink: &mut dyn Sink) -> Result<Option<Absence>, Cause> {
         sink.begin_package();
         ar::Ar.list(input, sink)?;

@@ -12,8 +12,6 @@ use crate::error::{Cause, Resource};
 use crate::format::file::*;
 use crate::io::source::{Bytes, Spool};
 
-pub const READ_ONLY: &str = "in tar, deb, conda or compressed files, which obundle does not write";
-
 const BLOCK_LEN: usize = 512;
 /// The most for one member's headers, whose long names and attributes are held in memory.
 const MAX_HEADERS_LEN: u64 = 1 << 20;
@@ -37,10 +35,6 @@ impl FileFormat for Tar {
 
     fn can_be_nested(&self) -> bool {
         false
-    }
-
-    fn why_read_only(&self) -> Option<&'static str> {
-        Some(READ_ONLY)
     }
 
     fn list(&self, input: &Input<'_>, sink: &mut dyn Sink) -> Result<Option<Absence>, Cause> {

@@ -4,7 +4,7 @@ use encoding_rs::{Encoding, UTF_8};
 use gpu_code_object::CodeObject;
 
 use super::interface::*;
-use crate::error::Cause;
+use crate::error::{Cause, Refusal};
 use crate::format::image_info::ImageInfo;
 use crate::io::source::{Bytes, Rope};
 
@@ -63,7 +63,7 @@ impl Payloads for Single {
     ) -> Result<Option<Rope>, Cause> {
         match &changes[0] {
             Change::Keep => Ok(None),
-            Change::Remove => Err(Cause::unsupported("its only image cannot be taken out")),
+            Change::Remove => Err(Refusal::LastImage.into()),
             Change::Replace(new) => Ok(Some(new.clone().into())),
         }
     }

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use offload_bundle::compressed::{self, Compressor, Options};
 use offload_bundle::text::Leader;
-use offload_bundle::{Format, Limits, Method, binary, text};
+use offload_bundle::{Format, Limits, binary, text};
 
 use super::interface::*;
 use crate::error::Cause;
@@ -149,11 +149,6 @@ pub fn compress(
     compression: Compression,
     version: Option<u16>,
 ) -> Result<Rope, Cause> {
-    if compression.method != Method::Zstd {
-        return Err(Cause::unsupported(
-            "a bundle can be compressed with zstd only",
-        ));
-    }
     // Asking outside a pool would start one.
     let threads = rayon::current_thread_index().map_or(1, |_| rayon::current_num_threads());
     let mut options = Options::default();

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use offload_bundle::compressed::Header;
 use offload_bundle::{Limits, Method};
 
-use crate::error::Cause;
+use crate::error::{Cause, Refusal};
 use crate::format::image_info::{ImageInfo, Kind};
 use crate::io::limits::Budget;
 use crate::io::source::{Bytes, Rope};
@@ -34,6 +34,33 @@ pub enum Layout {
     OffloadBinary,
     /// The code objects of one translation unit, in one or several of ROCm's kpack archives.
     Kpack,
+}
+
+/// A kind of change to a container.
+#[derive(Clone, Copy)]
+pub enum Operation {
+    Remove { leaves_none: bool },
+    Replace(Kind),
+    Compress(Method),
+}
+
+impl Layout {
+    /// Whether [`Payloads::rebuild`] can do this to a container of this layout.
+    pub(crate) fn allows(self, operation: Operation) -> Result<(), Refusal> {
+        use Operation::{Compress, Remove, Replace};
+        match (self, operation) {
+            (Layout::Bare | Layout::OffloadBinary, Remove { leaves_none: true }) => {
+                Err(Refusal::LastImage)
+            }
+            (Layout::Fatbin, Replace(kind)) if !matches!(kind, Kind::Cubin | Kind::Ptx) => {
+                Err(Refusal::NoSuchKind)
+            }
+            (Layout::Bundle | Layout::TextBundle, Compress(Method::Zstd))
+            | (Layout::Fatbin, Compress(Method::Zstd | Method::Lz4)) => Ok(()),
+            (_, Compress(_)) => Err(Refusal::NoSuchCompression),
+            (_, Remove { .. } | Replace(_)) => Ok(()),
+        }
+    }
 }
 
 /// How to compress a container's images.
@@ -257,10 +284,13 @@ pub trait Payloads: Send + Sync {
     }
 
     /// The container with one of `changes` for each of `images`. `None` if it stays as it is.
+    /// It is asked only for what [`Layout::allows`].
     fn rebuild(
         &self,
-        images: &[ImageInfo],
-        changes: &[Change<Bytes>],
-        compression: Option<Compression>,
-    ) -> Result<Option<Rope>, Cause>;
+        _images: &[ImageInfo],
+        _changes: &[Change<Bytes>],
+        _compression: Option<Compression>,
+    ) -> Result<Option<Rope>, Cause> {
+        Err(Refusal::Embedded.into())
+    }
 }

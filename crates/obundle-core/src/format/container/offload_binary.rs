@@ -132,14 +132,6 @@ impl Payloads for Records {
         if changes.iter().all(Change::is_keep) {
             return Ok(None);
         }
-        if changes
-            .iter()
-            .all(|change| matches!(change, Change::Remove))
-        {
-            return Err(Cause::unsupported(
-                "an offload binary cannot be left without images",
-            ));
-        }
         let (mut builder, mut inputs) = (Builder::new(), Vec::new());
         for Opened { stored, plain } in &self.records {
             let record = offload_binary::OffloadBinary::parse(plain, &self.limits)?;

@@ -8,10 +8,7 @@ use offload_bundle::Method;
 use super::interface::*;
 use crate::error::Cause;
 use crate::format::image_info::ImageInfo;
-use crate::io::source::{Bytes, Rope, Spool};
-
-/// Why the images of [`Layout::Kpack`] are never changed.
-pub const IN_KPACK: &str = "in kpack archives, which obundle does not write";
+use crate::io::source::{Bytes, Spool};
 
 #[derive(Clone)]
 pub struct Scattered {
@@ -100,18 +97,5 @@ impl Payloads for Scattered {
             }
         }
         Ok(())
-    }
-
-    fn rebuild(
-        &self,
-        _: &[ImageInfo],
-        changes: &[Change<Bytes>],
-        _: Option<Compression>,
-    ) -> Result<Option<Rope>, Cause> {
-        match (changes.iter().all(Change::is_keep), self.layout) {
-            (true, _) => Ok(None),
-            (false, Layout::Kpack) => Err(Cause::unsupported(IN_KPACK)),
-            (false, _) => Err(Cause::unsupported("that a table in the program points to")),
-        }
     }
 }

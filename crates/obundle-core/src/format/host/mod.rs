@@ -4,10 +4,12 @@ pub mod embedded;
 pub mod lto;
 mod wrapped;
 
+use std::ops::Range;
+
 use offload_bundle::Format;
 use offload_bundle::host::{self, Layout, Object, Section};
 
-use crate::error::Cause;
+use crate::error::{Cause, Refusal};
 use crate::format::container::{Extent, sections};
 use crate::format::file::*;
 use crate::format::{kpack, scan};
@@ -86,13 +88,35 @@ impl FileFormat for Host {
         Ok(absence.or_else(|| lto::in_gcc_sections(input.bytes, &object)))
     }
 
-    fn rebuild(&self, input: &Input<'_>, parts: Parts) -> Result<Rebuilt, Cause> {
-        let object = Object::parse(input.bytes)?;
+    /// The writer finds most obstacles only as it plans, so it is given each container unchanged.
+    fn allows(&self, input: &Input<'_>, containers: &[Range<usize>]) -> Result<Allowed, Refusal> {
+        let object = Object::parse(input.bytes).map_err(|it| Refusal::Format(it.to_string()))?;
         if object.is_signed() {
-            return Err(Cause::unsupported(
-                "it is signed, and a change would break the signature",
-            ));
+            return Err(Refusal::Signed);
         }
+        let obstacle = |within: &Range<usize>| {
+            let slot = |range: &Range<usize>| {
+                let same = within
+                    .contains(&range.start)
+                    .then(|| &input.bytes[range.clone()]);
+                host::Slot::new(range.clone(), same.map(offload_bundle::Plan::of))
+            };
+            let slots = containers.iter().map(slot).collect();
+            Cause::from(object.replace_containers(slots, Layout::Shortest).err()?).refusal()
+        };
+        let mut allowed = Allowed::default();
+        if obstacle(&(0..input.bytes.len())).is_some() {
+            let sections = object.sections().iter().filter(|it| it.holds_containers());
+            let ranges = sections.filter_map(|section| section.range.clone());
+            let fixed = ranges.filter_map(|range| obstacle(&range).map(|it| (range, it)));
+            allowed.fixed = fixed.collect();
+        }
+        input.bytes.release();
+        Ok(allowed)
+    }
+
+    fn rebuild(&self, input: &Input<'_>, parts: Parts<'_>) -> Result<Rebuilt, Cause> {
+        let object = Object::parse(input.bytes)?;
         let placed = parts
             .containers
             .iter()

@@ -2,12 +2,16 @@
 //!
 //! Everything is first written to the side. Only [`Batch::commit`] touches a destination, and by
 //! then nothing that depends on the inputs can fail any more. Nothing is synced to disk: the
-//! guarantee is against a failed or killed process, not against a power cut.
+//! guarantee is against a failed or killed process, not against a power cut. Only a
+//! transaction, which replaces the only copy of its files, covers that too.
 
+mod attributes;
 mod copy;
 mod directory;
+mod journal;
 mod staged;
 mod temporaries;
+mod transaction;
 
 use std::fs::{self, OpenOptions};
 use std::io::{self, Seek, SeekFrom, Write};
@@ -17,10 +21,12 @@ use tempfile::SpooledTempFile;
 
 use crate::error::{Cause, Location, Result};
 use crate::io::os;
-pub(crate) use directory::StagedDirectory;
+pub(crate) use directory::DirectoryCopy;
+pub(crate) use journal::{is_leftover, recover};
 use staged::StagedFile;
 use temporaries::with_temporaries;
 pub use temporaries::{before_first_temporary, remove_temporaries};
+pub(crate) use transaction::{Existing, Lock, Transaction};
 
 /// Outputs beyond this many are closed while they wait, to stay clear of the limit on descriptors.
 const MAX_OPEN: usize = 256;
@@ -42,7 +48,12 @@ impl Mode {
     /// The permissions of the file at `path`, if it is a regular one.
     pub fn like(path: &Path) -> Mode {
         let metadata = fs::metadata(path).ok().filter(fs::Metadata::is_file);
-        metadata.map_or(Mode::Usual, |metadata| Mode::Exactly(os::mode(&metadata)))
+        let allowed = if attributes::has_acl(path) {
+            0o707
+        } else {
+            0o777
+        };
+        metadata.map_or(Mode::Usual, |it| Mode::Exactly(os::mode(&it) & allowed))
     }
 }
 
@@ -152,18 +163,6 @@ impl Output {
         }
     }
 
-    /// Ends the writing, and gives an output that makes `path` a hard link to this one.
-    pub(crate) fn hard_link(&mut self, path: &Path) -> Result<Output> {
-        let link = match &mut self.stage {
-            Stage::File(staged) => staged.hard_link(path.to_owned()),
-            Stage::Stream(_) => Err(io::ErrorKind::Unsupported.into()),
-        };
-        Ok(Output {
-            path: path.to_owned(),
-            stage: Stage::File(link.writing(path)?),
-        })
-    }
-
     fn send(path: &Path, spool: &mut SpooledTempFile) -> io::Result<()> {
         spool.rewind()?;
         if path == Path::new("-") {
@@ -211,10 +210,8 @@ pub struct Batch {
 impl Batch {
     /// Outputs are committed in the order of their `rank`, which matters if they share a path.
     pub fn add(&mut self, rank: usize, mut output: Output) -> Result<()> {
-        if let (Stage::File(staged), true) =
-            (&mut output.stage, StagedFile::live_count() > MAX_OPEN)
-        {
-            staged.close().writing(&output.path)?;
+        if let Stage::File(staged) = &mut output.stage {
+            staged.close_if_many().writing(&output.path)?;
         }
         self.outputs.push((rank, output));
         Ok(())

@@ -6,14 +6,15 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
-use super::Mode;
 use super::temporaries::{announce_temporary, with_temporaries};
+use super::{MAX_OPEN, Mode};
 use crate::io::os::{create_new, create_unnamed, inherit, link};
 
 /// The file has no name for as long as the system allows, so that not even SIGKILL leaves it behind.
 pub struct StagedFile {
     file: Option<File>,
     name: Option<PathBuf>,
+    extension: &'static str,
     pub destination: PathBuf,
 }
 
@@ -22,6 +23,16 @@ static LIVE: AtomicUsize = AtomicUsize::new(0);
 
 impl StagedFile {
     pub fn create(destination: PathBuf, mode: Mode, old: Option<&Metadata>) -> io::Result<Self> {
+        Self::create_as(destination, mode, old, "tmp")
+    }
+
+    /// If the file needs a name while it waits, that has this extension.
+    pub fn create_as(
+        destination: PathBuf,
+        mode: Mode,
+        old: Option<&Metadata>,
+        extension: &'static str,
+    ) -> io::Result<Self> {
         // `new/` would otherwise fail only when other outputs are already in place.
         let name = destination
             .file_name()
@@ -34,7 +45,7 @@ impl StagedFile {
             Mode::Usual => 0o666,
             Mode::Exactly(bits) => bits,
         };
-        let mut staged = StagedFile::without_file(destination);
+        let mut staged = StagedFile::without_file(destination, extension);
         let file = match create_unnamed(staged.directory(), bits) {
             Some(file) => file,
             None => {
@@ -48,11 +59,12 @@ impl StagedFile {
         Ok(staged)
     }
 
-    fn without_file(destination: PathBuf) -> Self {
+    fn without_file(destination: PathBuf, extension: &'static str) -> Self {
         LIVE.fetch_add(1, Ordering::Relaxed);
         StagedFile {
             file: None,
             name: None,
+            extension,
             destination,
         }
     }
@@ -62,14 +74,17 @@ impl StagedFile {
         self.close()?;
         let (first, mut second) = (
             self.name.clone().unwrap_or_default(),
-            Self::without_file(destination),
+            Self::without_file(destination, self.extension),
         );
         with_temporaries(|known| second.claim_name(known, |name| fs::hard_link(&first, name)))?;
         Ok(second)
     }
 
-    pub fn live_count() -> usize {
-        LIVE.load(Ordering::Relaxed)
+    pub fn close_if_many(&mut self) -> io::Result<()> {
+        if LIVE.load(Ordering::Relaxed) > MAX_OPEN {
+            self.close()?;
+        }
+        Ok(())
     }
 
     pub fn file(&self) -> &File {
@@ -124,9 +139,11 @@ impl StagedFile {
         announce_temporary();
         loop {
             let number = NEXT.fetch_add(1, Ordering::Relaxed);
-            let name = self
-                .directory()
-                .join(format!(".obundle-{}-{number}.tmp", std::process::id()));
+            let name = self.directory().join(format!(
+                ".obundle-{}-{number}.{}",
+                std::process::id(),
+                self.extension
+            ));
             match create(&name) {
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
                 Err(error) => return Err(error),

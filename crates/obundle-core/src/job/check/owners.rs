@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 use std::fs;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use crate::error::Location;
 use crate::format::file::Absence;
-use crate::package::record;
+use crate::io::os::normalized;
+use crate::package::{Manifest, wheel};
 use crate::tree::Node;
 use crate::tree::walk::FileEnd;
 
@@ -45,9 +46,7 @@ impl Owners {
     /// files of a wheel or Python package are taken for data, as most have some and nothing loads them.
     pub fn add(&mut self, end: &FileEnd) -> bool {
         let (location, path) = (&end.location, end.location.path());
-        if location.members().len() <= 1
-            && record::root_of(innermost(location).as_bytes()).is_some()
-        {
+        if location.members().len() <= 1 && wheel::is_record(innermost(location).as_ref()) {
             self.records.push(location.clone());
         }
         match end.absence {
@@ -77,9 +76,11 @@ impl Owners {
         let (installed, mut in_wheels): (Vec<_>, Vec<_>) =
             (self.records.iter()).partition(|record| record.members().is_empty());
         for record in installed {
-            let site = record.path().ancestors().nth(2).unwrap_or(Path::new(""));
-            let lines = fs::read(record.path()).unwrap_or_default();
-            let files = record::paths(&lines).map(|file| site.join(file));
+            let (manifest, text) = (
+                Manifest::at(record.path()),
+                fs::read(record.path()).unwrap_or_default(),
+            );
+            let files = manifest.iter().flat_map(|manifest| manifest.owns(&text));
             let directory = record.path().with_file_name("");
             index.add(python_owner(record), files.chain([directory]));
         }
@@ -139,19 +140,6 @@ impl Index {
 fn innermost(location: &Location) -> String {
     let path = || location.path().to_string_lossy().replace('\\', "/");
     location.members().last().cloned().unwrap_or_else(path)
-}
-
-/// Without `.` and `..`, with which a `RECORD` reaches the programs that its package installs.
-fn normalized(path: &Path) -> PathBuf {
-    let mut result = PathBuf::new();
-    for component in path.components() {
-        match component {
-            Component::CurDir => {}
-            Component::ParentDir if result.file_name().is_some() => _ = result.pop(),
-            other => result.push(other),
-        }
-    }
-    result
 }
 
 /// The name is as `pip list` prints it. The directory's own, `NAME-VERSION.dist-info`, has lost

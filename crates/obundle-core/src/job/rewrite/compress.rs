@@ -9,10 +9,8 @@ use offload_bundle::{Method, find_conflict};
 use super::settings::Settings;
 use super::survey::Surveyed;
 use crate::error::Key;
-use crate::format::container::scattered::IN_KPACK;
 use crate::format::container::{Compression, Layout};
 use crate::format::image_info::Kind;
-use crate::plan::IN_DATA;
 
 const FIRST_ROCM_WITH_COMPRESSION: RocmVersion = RocmVersion::new(6, 2);
 /// It also reads header 3, and finds generic targets in a compressed bundle.
@@ -61,8 +59,6 @@ pub fn decide(
     }
     let decision = match container.layout {
         Layout::Bare => return None,
-        Layout::Kpack => Err(IN_KPACK),
-        _ if container.is_embedded => Err(IN_DATA),
         Layout::Fatbin => Ok(for_fatbin(container, built_for, settings)),
         Layout::Bundle if !container.candidates.is_prelink => {
             for_bundle(container, keep, built_for, settings)

@@ -141,7 +141,7 @@ fn place(container: &Container) -> (u64, u64) {
 }
 
 fn decide(container: &Container) -> Option<(Compression, bool)> {
-    let surveyed = Surveyed::of(container);
+    let surveyed = Some(Surveyed::of(container)).filter(|it| !it.is_embedded)?;
     let needs_newer_rocm = surveyed.linked_rocm.is_some_and(|major| major < 6);
     let settings = Settings {
         rocm: needs_newer_rocm.then_some(RocmVersion::new(6, 2)),

@@ -1,93 +1,97 @@
 //! The file or directory that a job reads.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::fs::Metadata;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use offload_bundle::host::Object;
-
 use super::settings::Destination;
 use crate::error::{Cause, Locate, Location, Result};
-use crate::format::image_info::Kind;
 use crate::io::os;
-use crate::io::output::Writing;
-use crate::options::Options;
-use crate::tree::File;
-use crate::tree::directory;
+use crate::io::output::{Lock, Writing, is_leftover, recover};
+use crate::options::{Options, is_in_repository_store};
+use crate::package::{self, Manifest};
+use crate::plan::Monitor;
+use crate::tree::{File, directory};
 
 pub type Entry = (PathBuf, Metadata);
 
 pub struct Input<'a> {
     pub file: File,
     pub destination: &'a Destination,
-    /// All that is in a directory, parents first. Links are not followed.
+    /// All that is in a directory, parents first, or else the file. Links within are not followed.
     pub entries: Vec<Entry>,
-    paths: HashSet<PathBuf>,
+    /// Those that have to follow a change, by their real paths and in the order for that.
+    pub manifests: Vec<(Manifest, Entry)>,
+    /// Held from before the input is read until it has been changed in place.
+    pub lock: Option<Lock>,
 }
 
 impl<'a> Input<'a> {
-    pub fn open(path: &Path, destination: &'a Destination, options: &Options) -> Result<Input<'a>> {
-        let file = options.open(path)?;
-        let refuse = |problem| Err(Cause::unsupported(problem).at(file.location()));
+    pub fn open(
+        path: &Path,
+        destination: &'a Destination,
+        options: &Options,
+        monitor: &dyn Monitor,
+    ) -> Result<Input<'a>> {
+        let mut options = options.clone();
+        // An edit affects all images of a container, so all have to be judged.
+        options.selection = Default::default();
+        options.skips_version_control = true;
+        let location = Location::of_path(path);
+        let refuse = |problem| Err(Cause::unsupported(problem).at(&location));
+        let (mut lock, mut manifests) = (None, Vec::new());
         match destination {
             Destination::Path(output) if os::is_same_file(path, output) => {
                 return refuse("the output is the input, which -o never changes; use --in-place");
             }
             Destination::Path(output) => check_parent(output).writing(output)?,
-            Destination::InPlace if !path.is_file() && !path.is_dir() => {
+            Destination::InPlace
+                if path == "-" || path.exists() && !path.is_file() && !path.is_dir() =>
+            {
                 return refuse("only a file or a directory can be changed in place");
             }
-            _ => {}
-        }
-        let mut entries = Vec::new();
-        let mut directories = Vec::from_iter(file.is_directory().then(|| path.to_owned()));
-        while let Some(parent) = directories.pop() {
-            for (path, kind) in directory::children(&parent).at(&Location::of_path(&parent))? {
-                directories.extend(kind.is_dir().then(|| path.clone()));
-                let metadata = path.symlink_metadata().at(&Location::of_path(&path))?;
-                entries.push((path, metadata));
+            Destination::InPlace => {
+                let real_path = path.canonicalize().at(&location)?;
+                if is_in_repository_store(&real_path) {
+                    return refuse("it belongs to version control, whose files are never changed");
+                }
+                manifests = Manifest::around(&real_path);
+                lock = Some(take_over(&real_path, &manifests, monitor)?);
             }
+            Destination::DryRun => {}
         }
-        let files = entries.iter().filter(|(_, metadata)| metadata.is_file());
-        let paths = files
-            .map(|(path, _)| path.clone())
-            .chain([path.to_owned()])
+        let entries = entries(path)?;
+        let mut outer = Vec::new();
+        for Manifest { path, .. } in manifests {
+            let metadata = path.metadata().at(&Location::of_path(&path))?;
+            outer.push((path, metadata));
+        }
+        let is_inner = |(inner, metadata): &&Entry| {
+            metadata.is_file() && inner != path && !options.excludes_as_version_control(inner, path)
+        };
+        let manifest = |entry: &Entry| {
+            Manifest::at(&entry.0)?;
+            Some((Manifest::at(&entry.0.canonicalize().ok()?)?, entry.clone()))
+        };
+        let mut manifests: Vec<_> = entries
+            .iter()
+            .filter(is_inner)
+            .chain(&outer)
+            .filter_map(manifest)
             .collect();
+        package::sort_for_update(&mut manifests);
         Ok(Input {
-            file,
+            file: options.open(path)?,
             destination,
             entries,
-            paths,
+            manifests,
+            lock,
         })
-    }
-
-    /// Whether `path` is part of the input, and not only reached through a link in it.
-    pub fn holds(&self, path: &Path) -> bool {
-        self.paths.contains(path)
-    }
-
-    /// An unchanged copy of the one file that was named would pass for a pruned one.
-    pub fn check_can_be_pruned(&self) -> Result<()> {
-        let problem = match self.file.load() {
-            _ if self.is_thin_archive() => "a thin archive only names its members; prune those",
-            Ok(bytes) if Kind::of(&bytes) == Kind::Bitcode => {
-                "it is LLVM bitcode, which only its compiler can change; prune what is linked from it"
-            }
-            Ok(bytes) if Object::parse(&bytes).is_ok_and(|object| object.is_signed()) => {
-                "it is signed, and pruning would break the signature; prune before signing"
-            }
-            _ => return Ok(()),
-        };
-        Err(Cause::unsupported(problem).at(self.file.location()))
     }
 
     pub fn path(&self) -> &Path {
         self.file.location().path()
-    }
-
-    pub fn is_thin_archive(&self) -> bool {
-        (self.file.load()).is_ok_and(|bytes| bytes.starts_with(b"!<thin>"))
     }
 
     /// The regular files of a directory, each with all its hard links.
@@ -103,6 +107,44 @@ impl<'a> Input<'a> {
         }
         Ok(files)
     }
+}
+
+/// Locks all that a run on `real_path` may change, and undoes what a killed run has left there.
+fn take_over(real_path: &Path, manifests: &[Manifest], monitor: &dyn Monitor) -> Result<Lock> {
+    let files = manifests.iter().map(|manifest| &*manifest.path);
+    let files = files.chain(real_path.is_file().then_some(real_path));
+    let directories: Vec<&Path> = files.filter_map(Path::parent).collect();
+    let holds_all = |above: &&Path| directories.iter().all(|it| it.starts_with(above));
+    let scope = real_path.ancestors().find(holds_all).unwrap_or(real_path);
+    let lock = Lock::take(scope, |busy| monitor.wait(&Location::of_path(busy)));
+
+    let beside = (directories.iter()).flat_map(|it| directory::children(it).unwrap_or_default());
+    let inside = entries(real_path)?.into_iter().map(|(path, _)| path);
+    let paths = inside.chain(beside.map(|(path, _)| path));
+    recover(&paths.filter(|path| is_leftover(path)).collect::<Vec<_>>())?;
+    Ok(lock)
+}
+
+fn entries(root: &Path) -> Result<Vec<Entry>> {
+    if root == "-" || !root.is_dir() {
+        let metadata = root
+            .metadata()
+            .ok()
+            .filter(|it| root != "-" && it.is_file());
+        return Ok(metadata
+            .map(|it| (root.to_owned(), it))
+            .into_iter()
+            .collect());
+    }
+    let (mut entries, mut directories) = (Vec::new(), vec![root.to_owned()]);
+    while let Some(parent) = directories.pop() {
+        for (path, kind) in directory::children(&parent).at(&Location::of_path(&parent))? {
+            directories.extend(kind.is_dir().then(|| path.clone()));
+            let metadata = path.symlink_metadata().at(&Location::of_path(&path))?;
+            entries.push((path, metadata));
+        }
+    }
+    Ok(entries)
 }
 
 /// So that a long job does not fail only when it starts to write.

@@ -1,11 +1,19 @@
 //! What a job did.
 
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
 
 use gpu_code_object::{Needs, Target};
 use serde::{Serialize, Serializer};
 
-use crate::error::{FileName, Location};
+use super::settings::Settings;
+use super::survey::{Decision, Survey, Surveyed};
+use super::write::Totals;
+use super::{compress, keep};
+use crate::error::{FileName, Key, Location, Refusal};
+use crate::job::coverage::target_list;
+use crate::plan::Plan;
+use crate::wording::counted;
 
 /// What a job did, or with [`Destination::DryRun`](crate::Destination::DryRun) would do.
 ///
@@ -36,12 +44,17 @@ pub struct Report {
     /// The PTX that is gone, so that GPUs which compiled it no longer can.
     #[serde(serialize_with = "as_texts")]
     pub ptx_dropped: Vec<Target>,
+    /// What may keep the result from serving as the caller expects.
+    pub warnings: Vec<String>,
     /// The targets of the images that stay, in words.
     #[serde(skip)]
     pub kept_targets: String,
     /// The images that were to be dropped, and had to stay.
     #[serde(skip)]
     pub undropped: u64,
+    /// The files that were to be pruned, and could not be read.
+    #[serde(skip)]
+    pub unread: usize,
     /// The containers that have no device code any more.
     #[serde(skip)]
     pub emptied: usize,
@@ -58,7 +71,7 @@ pub struct Report {
 #[non_exhaustive]
 pub struct UntouchedReport {
     /// Why.
-    pub reason: String,
+    pub reason: Refusal,
     /// How many.
     pub containers: usize,
     /// Their stored bytes.
@@ -79,31 +92,143 @@ pub struct FileReport {
 }
 
 impl Report {
-    pub(super) fn add_untouched(
+    /// Fills in what became of each decision.
+    pub(super) fn tally(
         &mut self,
-        location: &Location,
-        reason: &str,
-        containers: usize,
-        size: u64,
+        survey: Survey,
+        decisions: Vec<Decision>,
+        plan: &Plan,
+        totals: Totals,
     ) {
-        let position = self.untouched.iter().position(|item| item.reason == reason);
-        let index = position.unwrap_or_else(|| {
-            self.untouched.push(UntouchedReport {
-                reason: reason.to_owned(),
+        let outcome = totals.outcome;
+        (self.length, self.size_on_disk) = (totals.length, totals.size_on_disk);
+        self.notes.splice(0..0, survey.notes);
+        self.notes.extend(outcome.remarks);
+        let mut untouched = Untouched::default();
+        for error in &survey.unread {
+            untouched.add(Refusal::Format(error.message()), error.location(), None);
+        }
+
+        let refused: HashMap<Key, _> = outcome.refused.iter().map(|it| (it.0.key(), it)).collect();
+        let rewritten: HashSet<Key> = outcome.rewritten.iter().map(Location::key).collect();
+        let mut lengths: HashMap<Key, _> = outcome
+            .changed
+            .iter()
+            .map(|(at, length)| (at.key(), *length))
+            .collect();
+        let mut removed = HashSet::new();
+        let (mut kept, mut lost_ptx) = (Vec::new(), BTreeSet::new());
+        for (container, mut decision) in survey.containers.iter().zip(decisions) {
+            let library = &container.library;
+            let is_edited = plan.removes(library) || plan.touches(&container.location);
+            let late = container
+                .location
+                .keys_on_way()
+                .find_map(|key| refused.get(&key));
+            if let Some((_, refusal)) = late.filter(|_| is_edited) {
+                decision.record_removal(decision.keep.clone(), Err(refusal.clone()));
+            }
+            for refusal in std::mem::take(&mut decision.refusals) {
+                untouched.add(refusal, library, Some(container));
+            }
+            // A kpack archive has a container for each unit.
+            let is_removed = plan.removes(library) && late.is_none();
+            if is_removed && removed.insert(library.key()) {
+                self.removed.push(FileName(library.clone()));
+                lengths.insert(library.key(), [container.library_size, 0]);
+            }
+            if let Some(length) = lengths.remove(&library.key()) {
+                let file = FileName(library.clone());
+                self.files.push(FileReport { file, length });
+            }
+
+            let keep = &decision.keep;
+            if !container.is_nested {
+                let is_rewritten = rewritten.contains(&container.location.key());
+                let compression = decision.compression.filter(|_| is_rewritten);
+                self.needs = self
+                    .needs
+                    .max(compress::needs(container, keep, compression));
+            }
+            let (dropped, kept_before) = (keep.iter().filter(|it| !**it).count(), kept.len());
+            let staying = container
+                .images
+                .iter()
+                .filter(|it| keep[it.index] && !it.is_host());
+            kept.extend(staying.map(|image| (image.target_name(), image.kind)));
+            self.dropped += dropped as u64;
+            self.undropped += decision.undropped as u64;
+            self.emptied += usize::from(dropped > 0 && kept.len() == kept_before && !is_removed);
+            lost_ptx.extend(keep::lost_ptx(container, keep));
+        }
+        let on_disk = totals.removed.iter().map(|path| Location::of_path(path));
+        let other_names = on_disk.filter(|file| !removed.contains(&file.key()));
+        self.removed.extend(other_names.map(FileName));
+        self.untouched = untouched.items;
+        self.ptx_dropped = lost_ptx.into_iter().collect();
+        self.kept = kept.len() as u64;
+        self.kept_targets = target_list(kept.into_iter());
+    }
+
+    pub(super) fn add_warnings(&mut self, settings: &Settings) {
+        if self.emptied > 0 {
+            let containers = counted(self.emptied, "container");
+            self.warnings.push(format!(
+                "{containers} had nothing for the kept GPUs, and now no device code at all"
+            ));
+        }
+        if self.undropped > 0 {
+            let images = counted(self.undropped, "image");
+            self.warnings
+                .push(format!("{images} for other GPUs had to stay"));
+        }
+        let rocm = self
+            .needs
+            .rocm
+            .filter(|needed| settings.rocm.is_some_and(|it| it < *needed));
+        let driver = self
+            .needs
+            .driver
+            .filter(|needed| settings.driver.is_some_and(|it| it < *needed));
+        let too_new = [
+            rocm.map(|it| format!("ROCm {it}")),
+            driver.map(|it| format!("NVIDIA driver {it}")),
+        ];
+        for runtime in too_new.into_iter().flatten() {
+            self.warnings.push(format!(
+                "some of the code needs {runtime} or later, as it did before"
+            ));
+        }
+    }
+}
+
+/// Gathers what was left as it is by reason, in the order in which the reasons are met.
+#[derive(Default)]
+struct Untouched {
+    items: Vec<UntouchedReport>,
+    positions: HashMap<Refusal, usize>,
+}
+
+impl Untouched {
+    fn add(&mut self, reason: Refusal, location: &Location, container: Option<&Surveyed>) {
+        let position = *self.positions.entry(reason).or_insert_with_key(|reason| {
+            self.items.push(UntouchedReport {
+                reason: reason.clone(),
                 containers: 0,
                 size: 0,
                 files: Vec::new(),
             });
-            self.untouched.len() - 1
+            self.items.len() - 1
         });
-        let item = &mut self.untouched[index];
-        (item.containers, item.size) = (item.containers + containers, item.size + size);
+        let (item, file) = (&mut self.items[position], location.file());
+        item.containers += usize::from(container.is_some());
+        item.size += container.map_or(0, |container| container.size);
         if item
             .files
             .last()
-            .is_none_or(|last| last.0.key() != location.file().key())
+            .is_none_or(|last| last.0.key() != file.key())
         {
-            item.files.push(FileName(location.file()));
+            item.files.push(FileName(file));
         }
     }
 }

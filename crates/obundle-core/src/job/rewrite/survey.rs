@@ -1,19 +1,19 @@
 //! The first pass of a job, which keeps what is needed to choose the edits.
 
-use gpu_code_object::{CudaVersion, Gpu, Vendor};
+use std::collections::HashSet;
+
+use gpu_code_object::{CodeObject, CudaVersion, Gpu, Vendor};
 use offload_bundle::compressed::Header;
 
 use super::runtime;
-use crate::error::{Cause, Error, Location, Result};
-use crate::format;
-use crate::format::container::Layout;
-use crate::format::container::scattered::IN_KPACK;
+use crate::error::{Cause, Error, Key, Location, Refusal, Result};
+use crate::format::container::{Compression, Layout};
 use crate::format::file::Checks;
 use crate::format::image_info::ImageInfo;
-use crate::format::is_zip;
+use crate::format::{is_zip, skip_zeros};
 use crate::job::coverage::{AssessedFile, Assessor, Candidates, Files};
 use crate::kernel::names::Names;
-use crate::plan::Monitor;
+use crate::plan::{EditableContainer, EditableFile, Monitor};
 use crate::tree::walk::{Event, Reader, Walk};
 use crate::tree::{Container, File};
 
@@ -34,8 +34,8 @@ pub struct Surveyed {
     pub is_nested: bool,
     /// Whether its images were gathered from kpack archives.
     pub is_external: bool,
-    /// The outermost file that keeps it from being changed, and why.
-    pub read_only: Option<(Location, &'static str)>,
+    /// Whether a file that is one code object has nothing after it.
+    pub is_only_code: bool,
     /// Whether the linker has yet to read it.
     pub is_link_input: bool,
     pub images: Vec<ImageInfo>,
@@ -54,13 +54,7 @@ impl Surveyed {
 
     pub fn of(container: &Container) -> Surveyed {
         let file = container.file();
-        let holds_libraries =
-            |file: &&File| file.is_directory() || !file.is_nested() && file.is_package();
-        let library = file
-            .ancestry()
-            .take_while(|file| !holds_libraries(file))
-            .last()
-            .unwrap_or(file);
+        let library = library_of(file);
         let candidates = Candidates::of(container);
         let toolkits = candidates
             .iter()
@@ -70,15 +64,12 @@ impl Surveyed {
             bytes.starts_with(b"MZ")
                 || bytes.starts_with(b"\x7fELF") && matches!(bytes.get(16), Some(2 | 3))
         };
-        let external = container.external();
-        let read_only = file.ancestry().filter_map(|file| {
-            let reason = format::recognise(&file.load().ok()?)?.why_read_only()?;
-            Some((file.location().clone(), reason))
-        });
+        let ends_with_code = |bytes: &crate::Bytes| {
+            let object = CodeObject::parse_embedded(bytes);
+            object.is_some_and(|it| skip_zeros(bytes, it.len()..bytes.len()).is_none())
+        };
         Surveyed {
-            read_only: read_only
-                .last()
-                .or(external.map(|_| (library.location().clone(), IN_KPACK))),
+            is_only_code: container.layout() != Layout::Bare || ends_with_code(container.bytes()),
             location: container.location().clone(),
             library: library.location().clone(),
             is_packaged: library.parent().is_some(),
@@ -92,7 +83,7 @@ impl Surveyed {
             },
             is_embedded: container.is_embedded(),
             is_nested: file.is_nested(),
-            is_external: external.is_some(),
+            is_external: container.external().is_some(),
             is_link_input: candidates.is_prelink && !file.load().is_ok_and(is_linked),
             images: container.infos().to_vec(),
             linked_rocm: (candidates.vendor() == Some(Vendor::Amd))
@@ -100,6 +91,56 @@ impl Surveyed {
                 .flatten(),
             toolkit: toolkits.max(),
             candidates,
+        }
+    }
+}
+
+fn library_of(file: &File) -> &File {
+    let holds_libraries =
+        |file: &&File| file.is_directory() || !file.is_nested() && file.is_package();
+    let within = file.ancestry().take_while(|file| !holds_libraries(file));
+    within.last().unwrap_or(file)
+}
+
+/// What may be done to one container, and what has been planned for it.
+pub struct Decision {
+    pub container: EditableContainer,
+    pub library: EditableFile,
+    /// For each image, whether it stays.
+    pub keep: Vec<bool>,
+    pub compression: Option<Compression>,
+    pub refusals: Vec<Refusal>,
+    /// The images that were to go, and have to stay.
+    pub undropped: usize,
+}
+
+impl Decision {
+    fn keep_all(container: &Container) -> Decision {
+        Decision {
+            container: container.editable(),
+            library: library_of(container.file()).editable(),
+            keep: vec![true; container.infos().len()],
+            compression: None,
+            refusals: Vec::new(),
+            undropped: 0,
+        }
+    }
+
+    pub fn refuse(&mut self, refusal: Refusal) {
+        if !self.refusals.contains(&refusal) {
+            self.refusals.push(refusal);
+        }
+    }
+
+    /// Notes what the plan has said to removing all but `keep`.
+    pub fn record_removal(&mut self, keep: Vec<bool>, answer: Result<(), Refusal>) {
+        match answer {
+            Ok(()) => self.keep = keep,
+            Err(refusal) => {
+                self.undropped += keep.iter().filter(|keep| !**keep).count();
+                self.keep.fill(true);
+                self.refuse(refusal);
+            }
         }
     }
 }
@@ -116,10 +157,15 @@ pub struct Survey {
 }
 
 impl Survey {
-    /// Reads all of `input`, with the hashes of its compressed bundles.
+    /// Reads all of `input`, with the hashes of its compressed bundles. Each container comes with
+    /// the decision to leave it as it is.
     ///
     /// It fails if the file that was named is damaged, or cannot be read at all.
-    pub fn take(input: &File, gpus: &[Gpu], monitor: &dyn Monitor) -> Result<Survey> {
+    pub fn take(
+        input: &File,
+        gpus: &[Gpu],
+        monitor: &dyn Monitor,
+    ) -> Result<(Survey, Vec<Decision>)> {
         let names = Names::default();
         let assessor = Assessor {
             gpus,
@@ -130,19 +176,20 @@ impl Survey {
             let surveyed = Surveyed::of(container);
             let assess = || assessor.assess(container, &surveyed.candidates, reader, |_, _| ());
             let assessment = (!gpus.is_empty()).then(assess).flatten();
-            emit((surveyed, assessment));
+            emit((surveyed, Decision::keep_all(container), assessment));
         };
         let mut options = input.options().clone();
         options.checks = options.checks.max(Checks::Hashes);
         options.lists_whole_kpacks = true;
         let (mut survey, mut files) = (Survey::default(), Files::default());
+        let mut found = Vec::new();
         Walk::over(&input.restarted(&options)).run(inspect, |event| {
             match event {
-                Event::Item((surveyed, assessment)) => {
-                    survey.containers.push(surveyed);
-                    assessment
-                        .into_iter()
-                        .for_each(|assessment| files.add(assessment, ()));
+                Event::Item((surveyed, decision, assessment)) => {
+                    found.push((surveyed, decision));
+                    if let Some(assessment) = assessment {
+                        files.add(assessment, ());
+                    }
                 }
                 Event::Error(error) if is_fatal(input, &error) => return Err(error),
                 Event::Error(error) => survey.unread.push(error),
@@ -160,27 +207,38 @@ impl Survey {
             }
             Ok(())
         })?;
-        // Where the archives are at hand, they stand for the code, since only they can be left out.
-        let is_archive = |it: &Surveyed| it.layout == Layout::Kpack && !it.is_external;
-        if survey.containers.iter().any(is_archive) {
-            survey.containers.retain(|container| !container.is_external);
-        }
-        survey.leave_out_unread();
-        Ok(survey)
+        // If the kpack archives are in the input, they are pruned, and not the library.
+        let has_archives = found
+            .iter()
+            .any(|(it, _)| it.layout == Layout::Kpack && !it.is_external);
+        let is_unread = reach_of(&survey.unread);
+        found.retain(|(container, _)| {
+            !(has_archives && container.is_external || is_unread(container))
+        });
+        let decisions;
+        (survey.containers, decisions) = found.into_iter().unzip();
+        Ok((survey, decisions))
     }
+}
 
-    /// Damage may reach further than it shows, so none of a damaged file on disk is changed.
-    fn leave_out_unread(&mut self) {
-        let is_affected = |container: &Surveyed, error: &Error| match error.cause().damage() {
-            Some(_) => error.location().path() == container.location.path(),
-            None => {
-                container.library.contains(error.location())
-                    || error.location().contains(&container.location)
-            }
-        };
-        let unread = &self.unread;
-        self.containers
-            .retain(|container| !unread.iter().any(|error| is_affected(container, error)));
+/// Whether a container has to stay because of one of the errors. Damage may reach further than it
+/// shows, so none of a damaged file on disk is changed.
+fn reach_of(errors: &[Error]) -> impl Fn(&Surveyed) -> bool + use<> {
+    let (mut unread, mut around_unread) = (HashSet::<Key>::new(), HashSet::new());
+    for error in errors {
+        let location = error.location();
+        unread.insert(match error.cause().damage() {
+            Some(_) => Location::of_path(location.path()).key(),
+            None => location.key(),
+        });
+        around_unread.extend(location.keys_on_way());
+    }
+    move |container| {
+        around_unread.contains(&container.library.key())
+            || container
+                .location
+                .keys_on_way()
+                .any(|key| unread.contains(&key))
     }
 }
 

@@ -248,6 +248,22 @@ impl<'data> Image<'data> {
         }
     }
 
+    /// Whether anything but zeros follows the last section, segment and table.
+    pub fn has_appended_data(&self) -> bool {
+        let sections = self
+            .by_offset
+            .iter()
+            .map(|&index| self.headers()[index].range().end);
+        let segments = self
+            .segments
+            .iter()
+            .filter(|s| s.file_size > 0)
+            .map(|s| s.range().end);
+        let tables_end = self.segment_table.end.max(self.elf.table.end as u64);
+        let end = sections.chain(segments).fold(tables_end, u64::max);
+        !is_zeros(self.bytes(end..self.elf.data.len() as u64))
+    }
+
     /// Checks that each container outside the sections for them is within the host's data.
     pub fn check_among_data(&self, groups: &[Group]) -> Result<(), Obstacle> {
         let is_in_data = |group: &Group| {

@@ -50,6 +50,9 @@ pub(super) fn shorten<'data>(
 ) -> Result<Draft<'data>, Stop> {
     let image = image::Image::parse(data)?;
     image.check_among_data(groups)?;
+    if image.has_appended_data() {
+        return Err("data is appended to the file, and may be found by its offset".into());
+    }
     match image.is_relocatable {
         true => relocatable::shorten(&image, groups),
         false => linked::shorten(&image, groups),

@@ -15,6 +15,13 @@ pub fn shorten<'data>(image: &Image<'data>, groups: &[Group<'data>]) -> Result<D
             draft.keep(group, AMONG_OTHER_DATA)?;
             continue;
         };
+        if holds_array(image, index)? {
+            draft.keep(
+                group,
+                "the GPU code is an array, whose size the program may know",
+            )?;
+            continue;
+        }
         let packed = group.pack()?;
         let end = image.padding_end(group.range.end);
         let alignment = image.alignment_from(group.range.end);
@@ -39,4 +46,14 @@ pub fn shorten<'data>(image: &Image<'data>, groups: &[Group<'data>]) -> Result<D
     splices.put(table, image.elf.section_table(&headers));
     splices.put(SECTIONS_AT, splices.offset(table).to_le_bytes());
     Ok(draft)
+}
+
+/// Whether the section has a variable of known size, in an object that registers no GPU code.
+fn holds_array(image: &Image, section: usize) -> Result<bool, Stop> {
+    let is_loaded = image.headers()[section].is_loaded();
+    if !is_loaded || (0..image.headers().len()).any(|index| image.holds_wrappers(index)) {
+        return Ok(false);
+    }
+    let mut symbols = image.symbol_tables()?.into_iter().flat_map(|table| table.1);
+    Ok(symbols.any(|symbol| symbol.section == Some(section) && symbol.size > 0))
 }

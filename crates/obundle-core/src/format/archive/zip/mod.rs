@@ -3,9 +3,10 @@
 mod read;
 mod write;
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use crate::error::{Cause, Resource};
+use crate::error::{Cause, Refusal, Resource};
 use crate::format::file::*;
 
 pub struct Zip;
@@ -41,7 +42,13 @@ impl FileFormat for Zip {
         ending.map(|()| None)
     }
 
-    fn rebuild(&self, input: &Input<'_>, parts: Parts) -> Result<Rebuilt, Cause> {
+    fn allows(&self, input: &Input<'_>, _: &[Range<usize>]) -> Result<Allowed, Refusal> {
+        let refusal = |cause: Cause| cause.refusal().unwrap_or(Refusal::UnknownBytes);
+        write::check_allowed(input.bytes).map_err(refusal)?;
+        Ok(Allowed::default())
+    }
+
+    fn rebuild(&self, input: &Input<'_>, parts: Parts<'_>) -> Result<Rebuilt, Cause> {
         write::rebuild(input, parts)
     }
 }

@@ -1,169 +1,181 @@
 //! Rebuilds a zip file. Unchanged members are copied as they are stored, and each header keeps all
 //! but its sizes, checksum and offset, so names, order, modes, times and extra fields stay.
 
-use std::cmp::Reverse;
-use std::collections::HashMap;
-use std::io::{self, BufReader, Read};
+use std::io::{self, BufReader, Write};
+use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
 
 use flate2::write::DeflateEncoder;
 use flate2::{Compression, CrcReader};
 use rawzip::{CompressionMethod, ZipArchive};
-use rayon::prelude::*;
 
 use super::read::{self, Entry, damaged};
-use crate::error::Cause;
+use crate::error::{Cause, Refusal};
 use crate::format::container::Change;
-use crate::format::file::{Access, Input, Parts, Rebuilt, Unpack};
+use crate::format::file::{Input, Parts, Rebuilt, Unpack};
+use crate::format::scan::skip_zeros;
+use crate::io::os::path_from_bytes;
 use crate::io::source::{Bytes, CHUNK_LEN, Rope, Spool};
-use crate::package::record::{self, Fingerprint};
+use crate::package::{self, Changes, Manifest};
 
 /// In a 32-bit field, it says that the value is in the zip64 field.
 const IN_ZIP64: u64 = 0xffff_ffff;
 /// The flag that puts the sizes and the checksum behind the data.
 const HAS_DESCRIPTOR: u8 = 8;
+/// With its signature, and sizes of 64 bits.
+const MAX_DESCRIPTOR_LEN: usize = 24;
 
+/// A member's new form.
 struct Packed {
-    stored: Bytes,
+    /// Where its stored bytes are in the spool that all new members share.
+    stored: Range<usize>,
     size: u64,
     crc: u32,
 }
 
-pub fn rebuild(input: &Input<'_>, parts: Parts) -> Result<Rebuilt, Cause> {
-    let (entries, ending) = read::entries(input.bytes, u64::MAX);
+/// Fails if the file is signed, or has bytes that belong to no member and no record, as an Android
+/// package's signature does.
+pub fn check_allowed(zip: &Bytes) -> Result<(), Cause> {
+    let (entries, ending) = read::entries(zip, u64::MAX);
     ending?;
     if entries
         .iter()
-        .any(|entry| record::is_signature(&entry.name))
+        .any(|entry| package::is_signature(&path_from_bytes(&entry.name)))
     {
-        return Err(Cause::unsupported(
-            "it is signed, and a change would break the signature",
-        ));
+        return Err(Refusal::Signed.into());
     }
-    let mut changes = parts.members;
-    let pack_changed = |(entry, change): (&Entry, &Change<Rope>)| match change {
-        Change::Replace(new) => pack(entry, new).map(Some),
-        Change::Keep | Change::Remove => Ok(None),
-    };
-    let pairs = entries.par_iter().zip(&changes);
-    let mut packed = pairs.map(pack_changed).collect::<Result<Vec<_>, _>>()?;
-    let stored_len = |(entry, new): (&Entry, &Option<Packed>)| {
-        new.as_ref()
-            .map_or(entry.stored_size, |new| new.stored.len() as u64)
-    };
-    let old_len: u64 = entries.iter().map(|entry| entry.stored_size).sum();
-    if parts.must_shrink && entries.iter().zip(&packed).map(stored_len).sum::<u64>() > old_len {
-        return Err(Cause::unsupported(
-            "the wheel would grow, since its own compression does better; shrink it once installed",
-        ));
+    let archive = ZipArchive::from_slice(&**zip).map_err(damaged)?;
+    let after_end = (archive.end_offset() as usize).min(zip.len())..zip.len();
+    let mut is_known = skip_zeros(zip, after_end).is_none();
+    for (position, (index, place)) in places(zip, &entries)?.into_iter().enumerate() {
+        let stored = entries[index].stored_range()?;
+        is_known &= position > 0 || place.start == 0;
+        is_known &= (stored.end..=stored.end + MAX_DESCRIPTOR_LEN).contains(&place.end);
     }
-    for (index, new) in updated_records(&entries, &changes, input.access)? {
-        packed[index] = Some(pack(&entries[index], &new)?);
-        changes[index] = Change::Replace(new);
-    }
-    assemble(input.bytes, &entries, &changes, &packed).map(Rebuilt::from)
+    is_known.then_some(()).ok_or(Refusal::UnknownBytes.into())
 }
 
-fn pack(entry: &Entry, contents: &Rope) -> Result<Packed, Cause> {
-    let mut reader = BufReader::with_capacity(CHUNK_LEN, CrcReader::new(contents.reader()));
+/// In file order, each entry's position and the bytes from its header up to the next one.
+fn places(zip: &Bytes, entries: &[Entry]) -> Result<Vec<(usize, Range<usize>)>, Cause> {
+    let archive = ZipArchive::from_slice(&**zip).map_err(damaged)?;
+    let start = |index: &usize| entries[*index].local_header_at as usize;
+    let mut order: Vec<usize> = (0..entries.len()).collect();
+    order.sort_by_key(start);
+    let ends = order
+        .iter()
+        .skip(1)
+        .map(start)
+        .chain([archive.directory_offset() as usize]);
+    Ok((order.iter().zip(ends))
+        .map(|(index, end)| (*index, start(index)..end))
+        .collect())
+}
+
+pub fn rebuild(input: &Input<'_>, parts: Parts<'_>) -> Result<Rebuilt, Cause> {
+    let (entries, ending) = read::entries(input.bytes, u64::MAX);
+    ending?;
+    let name = |index: usize| path_from_bytes(&entries[index].name);
+    let mut manifests: Vec<_> = (0..entries.len())
+        .filter_map(|index| Some((Manifest::at(&name(index))?, index)))
+        .collect();
+    let (changes, spool) = (Changes::in_archive(&manifests), Mutex::default());
+    let store = |index: usize, change: Change<Rope>| {
+        Ok(match change {
+            Change::Keep => Change::Keep,
+            Change::Remove => {
+                changes.note(&[&name(index)], None)?;
+                Change::Remove
+            }
+            Change::Replace(new) => {
+                changes.note(&[&name(index)], Some(&new))?;
+                Change::Replace(pack(&entries[index], &new, &spool)?)
+            }
+        })
+    };
+    let mut members = parts.map_members(store)?;
+    let growth = |(entry, change): (&Entry, &Change<Packed>)| match change {
+        Change::Replace(new) => new.stored.len() as i64 - entry.stored_size as i64,
+        Change::Keep | Change::Remove => 0,
+    };
+    if parts.must_shrink && entries.iter().zip(&members).map(growth).sum::<i64>() > 0 {
+        return Err(Refusal::WouldGrow.into());
+    }
+
+    let mut access = input.access;
+    access.is_wanted = |_| true;
+    manifests.retain(|(_, index)| members[*index].is_keep());
+    package::sort_for_update(&mut manifests);
+    for (manifest, index) in manifests {
+        if let Some(new) = manifest.update(&entries[index].unpack(access)?, &changes) {
+            members[index] = store(index, Change::Replace(Bytes::from(new).into()))?;
+        }
+    }
+    let spool = spool.into_inner().unwrap_or_else(PoisonError::into_inner);
+    assemble(input.bytes, &entries, &members, &spool.finish()?).map(Rebuilt::from)
+}
+
+fn pack(entry: &Entry, contents: &Rope, spool: &Mutex<Spool>) -> io::Result<Packed> {
+    let buffer_len = contents.len().min(CHUNK_LEN as u64) as usize;
+    let mut reader = BufReader::with_capacity(buffer_len, CrcReader::new(contents.reader()));
     let stored = if entry.method == CompressionMethod::STORE {
-        Spool::drain(reader.by_ref())?
+        Spool::drain(&mut reader)?
     } else {
         let mut encoder = DeflateEncoder::new(Spool::default(), Compression::default());
         io::copy(&mut reader, &mut encoder)?;
         encoder.finish()?.finish()?
     };
+    let mut spool = spool.lock().unwrap_or_else(PoisonError::into_inner);
+    let start = spool.position();
+    for part in stored.parts() {
+        spool.write_all(&part)?;
+        part.release();
+    }
     Ok(Packed {
-        stored,
+        stored: start..spool.position(),
         size: contents.len(),
         crc: reader.get_ref().crc().sum(),
     })
 }
 
-/// The new contents of each `RECORD` that names a changed member.
-fn updated_records(
-    entries: &[Entry],
-    changes: &[Change<Rope>],
-    mut access: Access<'_>,
-) -> Result<Vec<(usize, Rope)>, Cause> {
-    let is_record = |(_, entry): &(usize, &Entry)| record::root_of(&entry.name).is_some();
-    let mut records: Vec<_> = entries.iter().enumerate().filter(is_record).collect();
-    if records.is_empty() {
-        return Ok(Vec::new());
-    }
-    let changed = entries
-        .par_iter()
-        .zip(changes)
-        .filter(|(_, change)| !change.is_keep());
-    let fingerprints = changed.map(|(entry, change)| match change {
-        Change::Replace(new) => Ok((&entry.name[..], Some(Fingerprint::of(new)?))),
-        Change::Keep | Change::Remove => Ok((&entry.name[..], None)),
-    });
-    let mut fingerprints: HashMap<_, _> = fingerprints.collect::<io::Result<_>>()?;
-    // A wheel's own record lists those of the packages that it vendors, so they come first.
-    records.sort_by_key(|(_, entry)| Reverse(record::root_of(&entry.name).map(<[u8]>::len)));
-    access.is_wanted = |_| true;
-    let mut updated = Vec::new();
-    for (index, entry) in records {
-        let root = record::root_of(&entry.name).unwrap_or_default();
-        let look_up = |path: &[u8]| fingerprints.get(&[root, path].concat()[..]).cloned();
-        if let Some(new) = record::update(&entry.unpack(access)?, look_up) {
-            let new = Rope::from(Bytes::from(new));
-            fingerprints.insert(&entry.name, Some(Fingerprint::of(&new)?));
-            updated.push((index, new));
-        }
-    }
-    Ok(updated)
-}
-
 fn assemble(
     zip: &Bytes,
     entries: &[Entry],
-    changes: &[Change<Rope>],
-    packed: &[Option<Packed>],
+    members: &[Change<Packed>],
+    spool: &Bytes,
 ) -> Result<Rope, Cause> {
-    let archive = ZipArchive::from_slice(&**zip).map_err(damaged)?;
-    let directory_at = archive.directory_offset() as usize;
-    let mut order: Vec<usize> = (0..entries.len()).collect();
-    order.sort_by_key(|index| entries[*index].local_header_at);
-    let starts = order
-        .iter()
-        .map(|index| entries[*index].local_header_at as usize);
-    let ends = starts.skip(1).chain([directory_at]);
-
     let (mut rope, mut offsets) = (Rope::default(), vec![0; entries.len()]);
-    for (&index, end) in order.iter().zip(ends) {
-        let (start, stored) = (
-            entries[index].local_header_at as usize,
-            entries[index].stored_range()?,
-        );
-        if stored.end > end {
-            return Err(damaged("its members overlap"));
-        }
+    for (index, place) in places(zip, entries)? {
         offsets[index] = rope.len();
-        match (&changes[index], &packed[index]) {
-            (Change::Remove, _) => {}
-            (_, None) => rope.push(zip.slice(start..end)),
-            (_, Some(new)) => {
-                let mut header = Header::local(&zip[start..stored.start]);
+        match &members[index] {
+            Change::Remove => {}
+            Change::Keep => rope.push(zip.slice(place)),
+            Change::Replace(new) => {
+                let stored = entries[index].stored_range()?;
+                let mut header = Header::local(&zip[place.start..stored.start]);
                 header.describe(new, None)?;
+                header.repeat_sizes(new)?;
                 rope.push(header.bytes);
-                rope.push(new.stored.clone());
+                rope.push(spool.slice(new.stored.clone()));
             }
         }
     }
 
-    let (new_directory_at, mut old_end, mut count) = (rope.len(), directory_at, 0);
+    let archive = ZipArchive::from_slice(&**zip).map_err(damaged)?;
+    let mut old_end = archive.directory_offset() as usize;
+    let (mut directory, mut count) = (Vec::new(), 0);
     for (index, entry) in entries.iter().enumerate() {
         let mut header = Header::central(&zip[entry.central_header_at as usize..]);
         old_end = entry.central_header_at as usize + header.bytes.len();
-        match (&changes[index], &packed[index]) {
-            (Change::Remove, _) => continue,
-            (_, None) => header.set([None, None, Some(offsets[index])])?,
-            (_, Some(new)) => header.describe(new, Some(offsets[index]))?,
+        match &members[index] {
+            Change::Remove => continue,
+            Change::Keep => header.set([None, None, Some(offsets[index])])?,
+            Change::Replace(new) => header.describe(new, Some(offsets[index]))?,
         }
-        rope.push(header.bytes);
+        directory.extend(header.bytes);
         count += 1;
     }
+    let new_directory_at = rope.len();
+    rope.push(directory);
     let end_at = (archive.end_offset() as usize).clamp(old_end, zip.len());
     let mut ending = zip[old_end..end_at].to_vec();
     patch_ending(&mut ending, count, new_directory_at..rope.len())?;
@@ -220,13 +232,29 @@ impl Header {
         self.set([Some(new.size), Some(new.stored.len() as u64), offset])
     }
 
+    /// Where the values of the zip64 field start. Without one, that is past the header's end.
+    fn wide_at(&self) -> usize {
+        let mut at = self.extra_at;
+        while at < self.bytes.len() && get(&self.bytes, at, 2) != 1 {
+            at += 4 + get(&self.bytes, at + 2, 2) as usize;
+        }
+        at + 4
+    }
+
+    /// A local header's zip64 field has both sizes, even if the 32-bit fields have them too. uv
+    /// refuses a wheel in which they disagree.
+    fn repeat_sizes(&mut self, new: &Packed) -> Result<(), Cause> {
+        let at = self.wide_at();
+        if get(&self.bytes, at - 2, 2) >= 16 {
+            put(&mut self.bytes, at, 8, new.size)?;
+            put(&mut self.bytes, at + 8, 8, new.stored.len() as u64)?;
+        }
+        Ok(())
+    }
+
     /// Sets the size, the stored size and the offset, each in the field that holds it now.
     fn set(&mut self, values: [Option<u64>; 3]) -> Result<(), Cause> {
-        let mut wide_at = self.extra_at;
-        while wide_at < self.bytes.len() && get(&self.bytes, wide_at, 2) != 1 {
-            wide_at += 4 + get(&self.bytes, wide_at + 2, 2) as usize;
-        }
-        wide_at += 4;
+        let mut wide_at = self.wide_at();
         for (at, value) in [self.flags_at + 16, self.flags_at + 12, 42]
             .into_iter()
             .zip(values)
@@ -244,11 +272,7 @@ impl Header {
 }
 
 /// Points the end record, and the zip64 records before it if there are any, at the new directory.
-fn patch_ending(
-    ending: &mut [u8],
-    count: u64,
-    directory: std::ops::Range<u64>,
-) -> Result<(), Cause> {
+fn patch_ending(ending: &mut [u8], count: u64, directory: Range<u64>) -> Result<(), Cause> {
     let size = directory.end - directory.start;
     let mut at = 0;
     if ending.starts_with(b"PK\x06\x06") {
@@ -263,9 +287,7 @@ fn patch_ending(
         .get(at..)
         .is_some_and(|rest| rest.starts_with(b"PK\x05\x06"))
     {
-        return Err(Cause::unsupported(
-            "there is unknown data after the zip file's directory",
-        ));
+        return Err(Refusal::UnknownBytes.into());
     }
     for (field, width, value) in [
         (8, 2, count),

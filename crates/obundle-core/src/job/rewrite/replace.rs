@@ -1,14 +1,19 @@
 //! Finds the one image that is to be replaced, and checks what takes its place.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
+use std::path::Path;
 
-use gpu_code_object::{CodeObject, Format};
+use gpu_code_object::{CodeObject, Detail, Format, Kernel};
 
+use super::job::Job;
+use super::report::Report;
+use super::settings::{Destination, Settings};
 use super::survey::Surveyed;
-use crate::error::{Cause, Locate, Location, Result};
+use crate::error::{Cause, Locate, Location, Refusal, Result};
 use crate::format::image_info::{ImageInfo, Kind};
 use crate::io::source::Bytes;
 use crate::options::select::{Selection, glob};
+use crate::plan::Monitor;
 use crate::tree::walk::{Event, Reader, Walk};
 use crate::tree::{Container, File};
 use crate::wording::counted;
@@ -27,40 +32,63 @@ pub struct Selector {
     pub member: Option<String>,
 }
 
-impl Selector {
-    /// `read_only` are the containers that cannot be changed, which serve only for the error.
-    pub(super) fn find_writable<'a>(
-        &self,
-        input: &Location,
-        containers: &'a [Surveyed],
-        read_only: &[Surveyed],
-    ) -> Result<(&'a Surveyed, &'a ImageInfo)> {
-        self.find(input, containers).map_err(|error| {
-            let found = self.find(input, read_only).ok();
-            match found.and_then(|(container, _)| container.read_only.as_ref()) {
-                Some((file, reason)) => {
-                    Cause::Unsupported(format!("no image can be replaced {reason}")).at(file)
-                }
-                None => error,
-            }
-        })
-    }
+/// The code that [`replace`](crate::replace) puts in.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Replacement {
+    /// The new image.
+    pub contents: Bytes,
+    /// Whether a kernel may take other arguments than the old one of its name. Host code goes on
+    /// passing the old ones.
+    pub allows_other_arguments: bool,
+}
 
-    fn find<'a>(
-        &self,
-        input: &Location,
-        containers: &'a [Surveyed],
-    ) -> Result<(&'a Surveyed, &'a ImageInfo)> {
-        let in_members = containers
-            .iter()
-            .filter(|container| self.matches_member(&container.location));
-        let all = in_members
-            .flat_map(|container| container.images.iter().map(move |image| (container, image)));
-        let found: Vec<_> = all
-            .filter(|(container, image)| self.matches(container, image))
-            .collect();
-        let name = |(container, image): &(&Surveyed, &ImageInfo)| {
-            let location = container.location.with_image(image.index);
+/// Writes a file in which one image has other contents. It fails unless exactly one matches.
+pub fn replace(
+    path: impl AsRef<Path>,
+    selector: &Selector,
+    replacement: &Replacement,
+    destination: &Destination,
+    settings: &Settings,
+    monitor: &dyn Monitor,
+) -> Result<Report> {
+    let mut job = Job::start(path.as_ref(), destination, settings, &[], monitor)?;
+    job.check_can_be_edited()?;
+    let (position, index) = selector.find(job.input.file.location(), &job.survey.containers)?;
+    let (container, contents) = (&mut job.survey.containers[position], &replacement.contents);
+    let location = container.location.with_image(index);
+    check_fit(&location, &container.images[index], contents)?;
+    let planned =
+        (job.plan).replace_image(&job.decisions[position].container, index, contents.clone());
+    let refused = |refusal| Cause::Unsupported(format!("no image can be replaced {refusal}"));
+    planned.map_err(refused).at(&container.library)?;
+    let remark = compare_code(&job.input.file, container, &location, replacement)?;
+    job.report
+        .notes
+        .extend(remark.map(|remark| (location, remark)));
+    if let Ok(new) = CodeObject::parse(contents) {
+        job.report.needs = new.needs();
+        container.candidates.replace(index, &new);
+    }
+    job.must_apply = true;
+    job.finish()
+}
+
+impl Selector {
+    /// The position of the one container, and the number of its image.
+    fn find(&self, input: &Location, containers: &[Surveyed]) -> Result<(usize, usize)> {
+        let mut found = Vec::new();
+        for (position, container) in containers.iter().enumerate() {
+            if self.matches_member(&container.location) {
+                let images = container
+                    .images
+                    .iter()
+                    .filter(|it| self.matches(container, it));
+                found.extend(images.map(|image| (position, image)));
+            }
+        }
+        let name = |(position, image): &(usize, &ImageInfo)| {
+            let location = containers[*position].location.with_image(image.index);
             format!(
                 "{} {} in {location}",
                 image.target_name(),
@@ -68,17 +96,12 @@ impl Selector {
             )
         };
         let problem = match found[..] {
-            [only] => return Ok(only),
+            [(position, image)] => return Ok((position, image.index)),
             [] => "no image matches; `obundle list --long` shows them".to_owned(),
             _ => format!(
-                "{} match, and it takes exactly one: {}{}",
+                "{} match, and it takes exactly one: {}",
                 counted(found.len(), "image"),
-                Vec::from_iter(found.iter().take(MAX_NAMED).map(name)).join("; "),
-                if found.len() > MAX_NAMED {
-                    "; and more"
-                } else {
-                    ""
-                }
+                first_few(found.iter().map(name), "; ")
             ),
         };
         Err(Cause::Unsupported(problem).at(input))
@@ -109,7 +132,7 @@ impl Selector {
 }
 
 /// The runtime goes by the label, which stays, so the new code has to be what that promises.
-pub fn check_fit(location: &Location, old: &ImageInfo, new: &[u8]) -> Result<()> {
+fn check_fit(location: &Location, old: &ImageInfo, new: &[u8]) -> Result<()> {
     let refuse = |problem: String| Err(Cause::Unsupported(problem).at(location));
     let (kind, label) = (Kind::of(new), old.target_name());
     if old.is_host() {
@@ -143,20 +166,19 @@ pub fn check_fit(location: &Location, old: &ImageInfo, new: &[u8]) -> Result<()>
     Ok(())
 }
 
-/// Refuses `new` if a link would treat it otherwise than `image`. Gives a remark if it cannot be read,
-/// or lacks some of that image's kernels, which host code may still ask for.
-pub fn compare_code(
+/// Refuses new code that a link or a launch would treat otherwise than the image at `location`.
+/// Gives a remark if it cannot be read, or lacks kernels, which host code may still ask for.
+fn compare_code(
     input: &File,
     container: &Surveyed,
-    image: &ImageInfo,
-    new: &[u8],
+    location: &Location,
+    replacement: &Replacement,
 ) -> Result<Option<String>> {
-    let Ok(new) = CodeObject::parse(new) else {
+    let Ok(new) = CodeObject::parse(&replacement.contents) else {
         return Ok(Some(
             "its replacement is no code object, and was not checked".into(),
         ));
     };
-    let location = &container.location.with_image(image.index);
     // A damaged image is a reason to replace it.
     let old = read_image(input, location)?.unwrap_or_default();
     let Ok(old) = CodeObject::parse(&old) else {
@@ -176,24 +198,46 @@ pub fn compare_code(
     let (Ok(old), Ok(new)) = (old.kernels(), new.kernels()) else {
         return Ok(None);
     };
-    let present: HashSet<&str> = new.iter().map(|kernel| kernel.name).collect();
-    let lost = Vec::from_iter(
-        old.iter()
-            .map(|it| it.name)
-            .filter(|it| !present.contains(it)),
-    );
-    Ok((!lost.is_empty()).then(|| {
-        let more = if lost.len() > MAX_NAMED {
-            " and more"
-        } else {
-            ""
-        };
-        format!(
-            "its replacement lacks {}: {}{more}",
-            counted(lost.len(), "kernel"),
-            lost[..lost.len().min(MAX_NAMED)].join(", ")
-        )
-    }))
+    let new: HashMap<&str, &Kernel<'_>> = new.iter().map(|it| (it.name, it)).collect();
+    let (mut lost, mut changed) = (Vec::new(), Vec::new());
+    for kernel in &old {
+        match new
+            .get(kernel.name)
+            .map(|new| arguments(kernel).zip(arguments(new)))
+        {
+            None => lost.push(kernel.name),
+            Some(Some((before, after))) if before != after => changed.push(kernel.name),
+            Some(_) => {}
+        }
+    }
+    let named = |kernels: &[&str]| {
+        let names = first_few(kernels.iter().map(ToString::to_string), ", ");
+        format!("{}: {names}", counted(kernels.len(), "kernel"))
+    };
+    if !changed.is_empty() && !replacement.allows_other_arguments {
+        return Err(Refusal::OtherArguments(named(&changed))).at(location);
+    }
+    Ok((!lost.is_empty()).then(|| format!("its replacement lacks {}", named(&lost))))
+}
+
+/// The offset and the size of each argument that host code passes, if the kernel records them.
+fn arguments(kernel: &Kernel<'_>) -> Option<Vec<(u32, u32)>> {
+    if matches!(kernel.detail, Detail::Amdgpu(detail) if detail.lacks_metadata) {
+        return None;
+    }
+    let mut arguments = kernel.args().ok()?;
+    arguments.retain(|it| {
+        !it.kind
+            .as_ref()
+            .is_some_and(|kind| kind.starts_with("hidden"))
+    });
+    Some(arguments.iter().map(|it| (it.offset, it.size)).collect())
+}
+
+fn first_few(mut items: impl Iterator<Item = String>, separator: &str) -> String {
+    let mut few: Vec<String> = items.by_ref().take(MAX_NAMED).collect();
+    few.extend(items.next().map(|_| "and more".to_owned()));
+    few.join(separator)
 }
 
 /// `None` if it cannot be read.

@@ -1,0 +1,166 @@
+//! Plans to drop the code that no kept GPU loads.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use super::job::Job;
+use super::keep::{self, Keep, Keeper};
+use super::report::Report;
+use super::settings::{Destination, Settings};
+use super::survey::{Decision, Surveyed};
+use crate::error::{Cause, Key, Refusal, Result};
+use crate::format::image_info::Kind;
+use crate::plan::{Monitor, Plan};
+use crate::wording::{counted, gpu_label};
+
+/// Writes a file with only the code that some GPUs would load, and with `compress` shrinks that.
+///
+/// It fails with [`Cause::NoCode`] if something that is to be kept has no code at all.
+pub fn prune(
+    path: impl AsRef<Path>,
+    keep: &Keep,
+    compress: bool,
+    destination: &Destination,
+    settings: &Settings,
+    monitor: &dyn Monitor,
+) -> Result<Report> {
+    let keeper = Keeper::new(keep, settings);
+    let mut job = Job::start(path.as_ref(), destination, settings, &keeper.gpus, monitor)?;
+    job.check_is_not_bitcode()?;
+    job.check_can_be_edited()?;
+    job.drop_unwanted(&keeper);
+    job.check_all_have_code(&keeper, keep.gpus.len())?;
+    if compress {
+        job.compress();
+    }
+    let damaged = job
+        .survey
+        .unread
+        .iter()
+        .map(|it| it.location().file().key());
+    job.report.unread = damaged.collect::<HashSet<_>>().len();
+    if job.report.unread > 0 {
+        let files = counted(job.report.unread, "file");
+        let warning = format!("{files} could not be read, and may still have code for other GPUs");
+        job.report.warnings.push(warning);
+    }
+    job.finish()
+}
+
+impl Job<'_> {
+    fn check_is_not_bitcode(&self) -> Result<()> {
+        let file = &self.input.file;
+        if file.load().is_ok_and(|it| Kind::of(&it) == Kind::Bitcode) {
+            let problem = "it is LLVM bitcode, which only its compiler can change; prune what is linked from it";
+            return Err(Cause::unsupported(problem).at(file.location()));
+        }
+        Ok(())
+    }
+
+    fn check_all_have_code(&self, keeper: &Keeper<'_>, named_gpus: usize) -> Result<()> {
+        let no_code =
+            |what, reason| Err(Cause::NoCode { what, reason }.at(self.input.file.location()));
+        for (index, gpu) in keeper.gpus.iter().enumerate().take(named_gpus) {
+            let judgements = || self.survey.files.iter().map(|file| file.judge(index, gpu));
+            if !judgements().any(|judgement| judgement.has_code) {
+                let worst = judgements().max_by_key(|judgement| judgement.verdict);
+                return no_code(
+                    gpu_label(gpu),
+                    worst.map(|it| it.reason).unwrap_or_default(),
+                );
+            }
+        }
+        match keeper.globs.unmatched().first() {
+            Some(glob) => no_code(
+                glob.to_string(),
+                format!("it has {}", keeper.globs.targets_seen().join(", ")),
+            ),
+            None => Ok(()),
+        }
+    }
+
+    fn drop_unwanted(&mut self, keeper: &Keeper<'_>) {
+        let containers = &self.survey.containers;
+        let wanted: Vec<Vec<bool>> = containers.iter().map(|it| keeper.wanted(it)).collect();
+        let libraries = Libraries::of(containers, &wanted);
+        let for_check = self.images_for_check(keeper);
+        for ((container, mut keep), decision) in
+            containers.iter().zip(wanted).zip(&mut self.decisions)
+        {
+            let is_useful =
+                container.is_embedded || libraries.useful.contains(&container.library.key());
+            let is_understood = !libraries.not_understood.contains(&container.library.key());
+            if container.is_loose() && !is_useful && is_understood {
+                keep.fill(false);
+                let removed = remove_file(&mut self.plan, container, decision);
+                decision.record_removal(keep, removed);
+                continue;
+            }
+            for image in &container.images {
+                let is_for_check =
+                    for_check.contains(&container.location.with_image(image.index).key());
+                self.report.kept_for_check +=
+                    usize::from(is_for_check && is_useful && !keep[image.index]);
+                keep[image.index] |= is_for_check || keep::is_beyond_rules(container, image);
+            }
+            let unwanted: Vec<usize> = (0..keep.len()).filter(|index| !keep[*index]).collect();
+            let removed = match decision.container.refusal() {
+                _ if unwanted.is_empty() => continue,
+                Some(refusal) => Err(refusal.clone()),
+                None if !is_useful => Err(Refusal::NothingToKeep),
+                None if !keeper.picks_the_same(container, &keep) => Err(Refusal::ChoiceChanges),
+                None => self.plan.remove_images(&decision.container, &unwanted),
+            };
+            decision.record_removal(keep, removed);
+        }
+    }
+
+    /// An empty fatbin is nothing unusual, so emptying all that a GPU cannot load would hide that
+    /// kernels are missing. One small image per file stays, and `check` goes on saying "partial".
+    fn images_for_check(&self, keeper: &Keeper<'_>) -> HashSet<Key> {
+        let judgements = self.survey.files.iter().flat_map(|file| {
+            let gpus = keeper.gpus.iter().enumerate();
+            gpus.map(|(index, gpu)| file.judge(index, gpu))
+        });
+        let images = judgements.filter_map(|it| it.smallest_with_missing);
+        images.map(|image| image.key()).collect()
+    }
+}
+
+/// A file goes only if it is, to its last byte, machine code.
+fn remove_file(plan: &mut Plan, container: &Surveyed, decision: &Decision) -> Result<(), Refusal> {
+    if container.images.iter().any(|image| image.kind == Kind::Ptx) {
+        return Err(Refusal::Text);
+    }
+    if !container.is_only_code {
+        return Err(Refusal::UnknownBytes);
+    }
+    plan.remove_file(&decision.library)
+}
+
+/// What is known of each library from all of its containers.
+struct Libraries {
+    /// Those with something to keep. Embedded code is no reason to empty what a library registers
+    /// with the runtime, so it does not count.
+    useful: HashSet<Key>,
+    /// Those with an image whose target is unknown.
+    not_understood: HashSet<Key>,
+}
+
+impl Libraries {
+    fn of(containers: &[Surveyed], wanted: &[Vec<bool>]) -> Libraries {
+        let (mut useful, mut not_understood) = (HashSet::new(), HashSet::new());
+        for (container, wanted) in containers.iter().zip(wanted) {
+            if !container.is_embedded && wanted.contains(&true) {
+                useful.insert(container.library.key());
+            }
+            if container.images.iter().any(|image| image.label.is_none()) {
+                not_understood.insert(container.library.key());
+            }
+        }
+        Libraries {
+            useful,
+            not_understood,
+        }
+    }
+}
