@@ -49,6 +49,9 @@ pub enum Error {
     /// A version, method or operation that this crate does not handle.
     #[error("{0}")]
     Unsupported(String),
+    /// A host file has no room for a new container.
+    #[error("the new GPU code is larger than the space that the file has for it")]
+    DoesNotFit,
     /// A declared size is over [`Limits::max_size`](crate::Limits::max_size).
     #[error("a decompressed size of {size} bytes is over the limit of {limit}")]
     #[non_exhaustive]

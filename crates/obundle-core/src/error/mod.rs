@@ -121,7 +121,9 @@ impl Cause {
             Cause::Container(Truncated { .. }) => Some("truncated"),
             Cause::Container(Decompress(_)) => Some("bad-stream"),
             Cause::Container(HashMismatch { .. }) => Some("hash-mismatch"),
-            Cause::Container(Unsupported(_) | TooLarge { .. } | TooManyEntries { .. } | Io(_))
+            Cause::Container(
+                Unsupported(_) | DoesNotFit | TooLarge { .. } | TooManyEntries { .. } | Io(_),
+            )
             | Cause::CodeObject(gpu_code_object::Error::Unsupported { .. }) => None,
             Cause::CodeObject(_) => Some("bad-code-object"),
             Cause::Container(_) | Cause::Damaged(_) => Some("malformed"),
@@ -142,6 +144,7 @@ impl Cause {
     pub(crate) fn refusal(&self) -> Option<Refusal> {
         match self {
             Cause::Refused(refusal) => Some(refusal.clone()),
+            Cause::Container(offload_bundle::Error::DoesNotFit) => Some(Refusal::DoesNotFit),
             Cause::Unsupported(reason)
             | Cause::Container(offload_bundle::Error::Unsupported(reason)) => {
                 Some(Refusal::Format(reason.clone()))

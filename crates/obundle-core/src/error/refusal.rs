@@ -89,7 +89,7 @@ impl fmt::Display for Refusal {
             Refusal::OtherArguments(kernels) => {
                 return write!(f, "its replacement takes other arguments in {kernels}");
             }
-            Refusal::DoesNotFit => "that would not fit their old space",
+            Refusal::DoesNotFit => "the new GPU code is larger than the space that the file has for it",
             Refusal::WouldGrow => {
                 "the wheel would grow, since its own compression does better; shrink it once installed"
             }

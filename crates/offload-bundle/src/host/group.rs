@@ -209,7 +209,7 @@ impl<'data> Group<'data> {
             let mut start = (base + packed.plan.len()).next_multiple_of(alignment) - base;
             if is_pinned(container) {
                 if packed.plan.len() > container.range.start {
-                    return Err(does_not_fit());
+                    return Err(Error::DoesNotFit);
                 }
                 packed.held += container.range.start.saturating_sub(start);
                 start = container.range.start;
@@ -254,7 +254,7 @@ impl Packed<'_> {
     /// Adds zeros up to `len`, which the contents must not exceed.
     pub fn fill(&mut self, len: u64) -> Result<()> {
         if self.plan.len() > len {
-            return Err(does_not_fit());
+            return Err(Error::DoesNotFit);
         }
         self.plan.pad_to(len);
         Ok(())
@@ -298,8 +298,4 @@ impl Packed<'_> {
 
 pub(super) fn points_inside() -> Error {
     Error::Unsupported("the host code refers to the middle of a container".into())
-}
-
-fn does_not_fit() -> Error {
-    Error::Unsupported("the new GPU code is larger than the space that the file has for it".into())
 }

@@ -16,7 +16,7 @@ impl<'data> Object<'data> {
     /// is replaced where it is. With no new contents the result is the file as it is.
     ///
     /// In a linked file, new containers must fit into their section, or into unused addresses
-    /// behind it. [`Error::Unsupported`] says
+    /// behind it, or the result is [`Error::DoesNotFit`]. [`Error::Unsupported`] says
     /// why a file cannot be changed safely. Give the finished file to
     /// [`check_rewritten`](Self::check_rewritten) before anything relies on it.
     pub fn replace_containers(

@@ -2,7 +2,7 @@
 
 use offload_bundle::archive;
 
-use super::{ar, tar};
+use super::ar;
 use crate::error::Cause;
 use crate::format::file::*;
 

@@ -107,7 +107,7 @@ impl File {
 
 fn refusal(result: Result<File>) -> String {
     match result {
-        Err(Error::Unsupported(reason)) => reason,
+        Err(error @ (Error::Unsupported(_) | Error::DoesNotFit)) => error.to_string(),
         other => panic!("{:?}", other.map(|file| file.ranges)),
     }
 }
