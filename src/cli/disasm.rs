@@ -3,16 +3,17 @@ use std::io::Write;
 
 use anyhow::Result;
 use gpu_code_object::{CodeObject, Kernel};
+use obundle_core::kernel::listing::{self, Listing};
 use obundle_core::kernel::names::{Name, Names, parse_pattern};
-use obundle_core::{Checks, Container, ImageInfo, Kind, Location, Reader};
+use obundle_core::{Cause, Checks, Container, ImageInfo, Kind, Location, Reader};
 use regex::bytes::Regex;
 
-use crate::cli::reading;
+use crate::cli::reading::{self, Reading};
 use crate::cli::report::{HEADING, Out};
 use crate::cli::status::Status;
 use crate::process::message;
 use crate::process::printable::Printable;
-use crate::toolchain::disassembly::{Disassembler, Listing};
+use crate::toolchain::disassembly::Installed;
 
 /// Print kernels' instructions, or their PTX
 #[derive(clap::Args)]
@@ -28,6 +29,8 @@ pub struct Args {
     name: Option<Regex>,
     #[command(flatten)]
     inputs: reading::Inputs,
+    #[command(flatten)]
+    gpu: reading::GpuFilter,
 }
 
 /// The matching kernels of one image.
@@ -35,11 +38,11 @@ struct Found {
     location: Location,
     target: String,
     names: Vec<Name>,
-    listings: Result<Vec<Listing>>,
+    listings: Result<Vec<Listing>, Cause>,
 }
 
 pub fn run(args: &Args) -> Result<Status> {
-    let (names, disassembler) = (Names::default(), Disassembler::new());
+    let (names, tools) = (Names::default(), Installed::new());
     let is_named = |kernel: &Kernel<'_>| {
         (args.name.as_ref()).is_none_or(|regex| names.intern(kernel.name).matches(regex))
     };
@@ -54,8 +57,8 @@ pub fn run(args: &Args) -> Result<Status> {
                 emit(Found {
                     location: container.location_of(image),
                     target: format!("{}{suffix}", image.target_name()),
-                    names: Vec::from_iter(kernels.iter().map(|kernel| names.intern(kernel.name))),
-                    listings: disassembler.list(&object, payload, &kernels),
+                    names: kernels.iter().map(|it| names.intern(it.name)).collect(),
+                    listings: listing::list(&tools, &object, payload, &kernels),
                 });
             }
             Ok(())
@@ -64,35 +67,29 @@ pub fn run(args: &Args) -> Result<Status> {
 
     let mut out = Out::new().stopping_early();
     let (mut has_printed, mut failures) = (false, HashSet::new());
-    let outcome = args
-        .inputs
-        .reading(Checks::Streams)?
-        .items(inspect, |found| {
-            let Found {
-                location, target, ..
-            } = &found;
-            match &found.listings {
-                Ok(listings) => {
-                    for (name, listing) in found.names.iter().zip(listings) {
-                        let gap = if std::mem::replace(&mut has_printed, true) {
-                            "\n"
-                        } else {
-                            ""
-                        };
-                        let heading = Printable(format!("// {} for {target}", name.shown()));
-                        writeln!(out, "{gap}{}", out.screen.paint(HEADING, heading))?;
-                        writeln!(out, "// in {}", Printable(location))?;
-                        out.write_all(listing.shown.as_bytes())?;
-                    }
-                }
-                // A missing tool is said once, not for each image.
-                Err(error) if !failures.insert(message::describe(error)) => {}
-                Err(error) => {
-                    message::error(format_args!("{location}: {}", message::describe(error)))
-                }
+    let options = args.gpu.to_core(&args.inputs.options, Checks::Streams)?;
+    let outcome = Reading::new(&args.inputs.paths, &options).items(inspect, |found| {
+        // A missing tool is said once, not for each image.
+        if let Err(cause) = &found.listings
+            && failures.insert(cause.to_string())
+        {
+            message::error(format_args!("{}: {cause}", found.location));
+        }
+        for (name, listing) in found.names.iter().zip(found.listings.iter().flatten()) {
+            if std::mem::replace(&mut has_printed, true) {
+                writeln!(out)?;
             }
-            Ok(())
-        })?;
+            let heading = Printable(format!("// {} for {}", name.shown(), found.target));
+            writeln!(out, "{}", out.screen.paint(HEADING, heading))?;
+            write!(
+                out,
+                "// in {}\n{}",
+                Printable(&found.location),
+                listing.shown
+            )?;
+        }
+        Ok(())
+    })?;
     out.finish(&outcome)?;
     if !failures.is_empty() {
         return Ok(Status::Trouble);

@@ -15,7 +15,10 @@ use crate::cli::status::Status;
 
 /// List the device code in files, by target
 #[derive(clap::Args)]
-#[command(after_help = "Examples:
+#[command(after_help = "\
+A kind with ? was not read, and is that of its compressed bundle's first image. --long reads all.
+
+Examples:
   obundle list librocblas.so
   obundle list --long -t 'gfx11*' /opt/rocm/lib torch.whl")]
 pub struct Args {
@@ -25,11 +28,16 @@ pub struct Args {
     #[command(flatten)]
     inputs: reading::Inputs,
     #[command(flatten)]
+    gpu: reading::GpuFilter,
+    #[command(flatten)]
     report: report::Options,
 }
 
 pub fn run(args: &Args) -> Result<Status> {
-    let reading = args.inputs.reading(Checks::Streams)?.headers_only();
+    let mut options = args.gpu.to_core(&args.inputs.options, Checks::Streams)?;
+    let asks_for_kinds = args.inputs.options.filter.has_kinds() || args.gpu.is_set();
+    options.skims = !(args.long || args.report.format().is_some() || asks_for_kinds);
+    let reading = Reading::new(&args.inputs.paths, &options).headers_only();
     let outcome = match args.report.format() {
         Some(format) => print_sheet(&reading, format)?,
         None => print_tables(&reading, args.long)?,
@@ -101,34 +109,21 @@ fn by_image(images: &[(Location, ImageInfo)]) -> Table {
         ("ID OR SECTION", Left),
     ]);
     for (location, image) in images {
-        let name = image
-            .id
-            .as_ref()
-            .map(|id| id.as_str())
-            .or(location.section());
+        let name = image.id.as_ref().map(|id| id.as_str());
+        let name = name.or(location.section()).unwrap_or_default();
         let row = ImageRow::new(location.clone(), image);
-        let remark = if image.duplicate_of.is_some() {
-            " (duplicate)"
-        } else {
-            ""
-        };
+        let container = location.container().unwrap_or_default();
+        let remark = if row.duplicate { " (duplicate)" } else { "" };
         table.push([
-            format!(
-                "{}.{}",
-                location.container().unwrap_or_default(),
-                image.index
-            ),
+            format!("{container}.{}", image.index),
             image.target_name().to_owned(),
             image.kind.name().to_owned(),
             row.version.unwrap_or_else(|| "-".into()),
             row.offset
                 .map_or("-".into(), |offset| format!("{offset:#x}")),
             grouped(image.size),
-            image
-                .compression
-                .map_or("none", |method| method.name())
-                .to_owned(),
-            format!("{}{remark}", name.unwrap_or_default()),
+            row.compression.unwrap_or("none").to_owned(),
+            format!("{name}{remark}"),
         ]);
     }
     table
@@ -156,13 +151,17 @@ fn by_target(images: &[(Location, ImageInfo)]) -> Table {
         ("KIND", Left),
     ]);
     for ((.., name), images) in targets {
-        let mut kinds: BTreeMap<&str, u64> = BTreeMap::new();
+        let mut kinds: BTreeMap<&str, (u64, &str)> = BTreeMap::new();
         for image in &images {
-            *kinds.entry(image.kind.name()).or_default() += 1;
+            let (count, mark) = kinds.entry(image.kind.name()).or_default();
+            *count += 1;
+            if image.is_kind_presumed {
+                *mark = "?";
+            }
         }
-        let describe = |(kind, count): (&&str, &u64)| match kinds.len() {
-            1 => (*kind).to_owned(),
-            _ => format!("{} {kind}", grouped(*count)),
+        let describe = |(kind, (count, mark)): (&&str, &(u64, &str))| match kinds.len() {
+            1 => format!("{kind}{mark}"),
+            _ => format!("{} {kind}{mark}", grouped(*count)),
         };
         let total = |size: fn(&ImageInfo) -> u64| {
             let sizes = images.iter().map(|image| size(image));

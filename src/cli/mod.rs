@@ -115,7 +115,7 @@ fn run(command: Command) -> Result<Status> {
         Command::Bundle(args) => bundle::run(&args),
         Command::Unbundle(args) => unbundle::run(&args),
         Command::List(args) => list::run(&args),
-        Command::Kernels(args) => kernels::run(args),
+        Command::Kernels(args) => kernels::run(&args),
         Command::Disasm(args) => disasm::run(&args),
         Command::Check(args) => check::run(&args),
         Command::Size(args) => size::run(&args),

@@ -1,5 +1,6 @@
 //! What a command has to say besides its results.
 
+use obundle_core::job::Remarks;
 use obundle_core::{Error, FileEnd, Location, Selection};
 
 use crate::cli::status::Status;
@@ -28,6 +29,20 @@ impl Outcome {
         }
     }
 
+    /// Prints a job's errors and warnings.
+    pub fn reported(remarks: &Remarks) -> Outcome {
+        let mut outcome = Outcome::of_notes(remarks.notes.clone());
+        for error in &remarks.errors {
+            outcome.add_error(error);
+        }
+        remarks.warnings.iter().for_each(message::warning);
+        if let Some(unmatched) = &remarks.unmatched {
+            message::error(unmatched);
+            outcome.nothing_matched = true;
+        }
+        outcome
+    }
+
     pub fn add_error(&mut self, error: &Error) {
         message::error(format_args!("{}: {}", error.location(), explanation(error)));
         self.errors.push(error.clone());
@@ -48,12 +63,6 @@ impl Outcome {
             };
             report(miss.message);
         }
-    }
-
-    pub fn merge(&mut self, other: Outcome) {
-        self.errors.extend(other.errors);
-        self.notes.extend(other.notes);
-        self.nothing_matched |= other.nothing_matched;
     }
 
     pub fn status(&self) -> Status {

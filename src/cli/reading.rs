@@ -4,11 +4,12 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use obundle_core::job::narrowed;
 use obundle_core::{Checks, Event, Inspect, Kind, Selection, Walk};
 
+use crate::cli::gpus::{Runtimes, parse_gpus};
 use crate::cli::outcome::Outcome;
 use crate::process::environment;
 use crate::process::progress::Progress;
@@ -64,6 +65,44 @@ impl Options {
     }
 }
 
+/// `--gpu`, for the commands that show images and do not judge them.
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct GpuFilter {
+    /// Only the images that this GPU loads: gfx908, sm_86, a product name, or native
+    #[arg(long = "gpu", value_name = "GPU")]
+    gpus: Vec<String>,
+    #[command(flatten)]
+    runtimes: Runtimes,
+}
+
+impl GpuFilter {
+    /// `options`, narrowed to the GPUs.
+    pub fn to_core(&self, options: &Options, checks: Checks) -> Result<obundle_core::Options> {
+        let gpus = parse_gpus(&self.gpus)?;
+        ensure!(
+            gpus.is_empty() == self.gpus.is_empty(),
+            "--gpu names no GPU"
+        );
+        let has_runtime = self.runtimes.rocm.is_some() || self.runtimes.driver.is_some();
+        ensure!(
+            !has_runtime || !gpus.is_empty(),
+            "--rocm and --driver need --gpu"
+        );
+        let gpus = gpus
+            .into_iter()
+            .map(|gpu| self.runtimes.apply(gpu))
+            .collect();
+        let mut narrowed = options.to_core(checks)?;
+        narrowed.selection = Arc::new(options.filter.selection().with_gpus(gpus));
+        Ok(narrowed)
+    }
+
+    pub fn is_set(&self) -> bool {
+        !self.gpus.is_empty()
+    }
+}
+
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Filter {
@@ -94,8 +133,8 @@ impl Filter {
         self.kinds.contains(&kind)
     }
 
-    pub fn is_set(&self) -> bool {
-        !self.targets.is_empty() || !self.kinds.is_empty()
+    pub fn has_kinds(&self) -> bool {
+        !self.kinds.is_empty()
     }
 }
 
@@ -119,15 +158,12 @@ impl Jobs {
 /// A walk whose errors are printed and counted, and whose progress is shown.
 pub struct Reading {
     walk: Walk,
-    /// Whether to say, when the walk ends, what `--target` has not matched.
-    pub reports_misses: bool,
 }
 
 impl Reading {
     pub fn new(paths: &[PathBuf], options: &obundle_core::Options) -> Reading {
         Reading {
             walk: Walk::new(paths, options),
-            reports_misses: true,
         }
     }
 
@@ -167,9 +203,7 @@ impl Reading {
             Event::Progress(bytes, location) => progress.advance(*bytes, location),
             _ => {}
         })?;
-        if self.reports_misses {
-            outcome.report_misses(&options.selection);
-        }
+        outcome.report_misses(&options.selection);
         Ok((result, outcome))
     }
 

@@ -3,10 +3,11 @@
 mod allocator;
 pub mod environment;
 pub mod message;
-pub mod printable;
 pub mod progress;
 #[cfg(unix)]
 mod signals;
+
+pub use obundle_core::wording::printable;
 
 /// `failure_status` is the exit status for an input that goes away, and for a lack of memory.
 #[cfg(unix)]

@@ -147,21 +147,6 @@ impl<'data> Kernel<'data> {
         Some(self.model(launch)?.occupancy())
     }
 
-    /// Whether an AMD kernel's descriptor allocates so many more registers than its metadata
-    /// counts, or so many fewer, that the [occupancy](Self::occupancy) differs.
-    pub fn descriptor_changes_occupancy(&self, launch: Launch) -> bool {
-        let Detail::Amdgpu(mut detail) = self.detail else {
-            return false;
-        };
-        (detail.binding_registers, detail.binding_sgprs) = (None, None);
-        let stated = Kernel {
-            detail: Detail::Amdgpu(detail),
-            ..self.clone()
-        };
-        let waves = |kernel: &Kernel<'_>| kernel.occupancy(launch).map(|it| it.waves);
-        waves(&stated) != waves(self)
-    }
-
     /// The least change that would raise the [occupancy](Self::occupancy).
     ///
     /// `None` if that is unknown or already the most that the hardware holds.

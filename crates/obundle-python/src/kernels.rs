@@ -1,13 +1,13 @@
 //! `obundle.kernels`.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::vec;
 
-use gpu_code_object::{CodeObject, Launch};
-use obundle_core::kernel::figures::{Field, Figures};
-use obundle_core::kernel::names::{Name, Names, parse_pattern};
-use obundle_core::{Container, Event, ImageInfo, Kind, Location, Reader, Result, Walk};
+use obundle_core::kernel::figures::Field;
+use obundle_core::kernel::names::parse_pattern;
+use obundle_core::kernel::query::Query;
+use obundle_core::kernel::rows::KernelRow;
+use obundle_core::{Container, Event, Reader, Result, Walk};
 use pyo3::prelude::*;
 
 use crate::place::Place;
@@ -20,26 +20,13 @@ use crate::{Words, error, options};
 pub fn kernels(path: PathBuf, target: Option<Words>, name: Option<&str>) -> PyResult<Kernels> {
     let walk = Walk::new(&[path], &options(target)?);
     let pattern = name.map(parse_pattern).transpose();
-    let (pattern, names) = (pattern.map_err(error::unplaced)?, Names::default());
+    let query = Query {
+        name: pattern.map_err(error::unplaced)?,
+        shares_names: true,
+        ..Query::default()
+    };
     let inspect = move |container: &Container, reader: &mut Reader, emit: &mut dyn FnMut(_)| {
-        let is_read = |image: &ImageInfo| image.is_selected && image.kind.is_machine_code();
-        reader.read(container, is_read, |image, payload| {
-            let object = CodeObject::parse(payload)?;
-            let origin = Arc::new(Origin {
-                location: container.location_of(image),
-                target: image.label.as_ref().unwrap_or(object.target()).to_string(),
-                kind: image.kind,
-            });
-            let all = container.kernels(&object)?;
-            let mut found = Vec::from_iter(all.iter().map(|kernel| Kernel {
-                origin: origin.clone(),
-                name: names.intern(kernel.name),
-                figures: Figures::of(kernel, Launch::default()),
-            }));
-            found.retain(|kernel| pattern.iter().all(|pattern| kernel.name.matches(pattern)));
-            emit(found);
-            Ok(())
-        });
+        query.inspect(container, reader, emit);
     };
     let worker = Worker::start(move |outlet| {
         walk.run(inspect, |event| match event {
@@ -60,8 +47,8 @@ pub fn kernels(path: PathBuf, target: Option<Words>, name: Option<&str>) -> PyRe
 
 #[pyclass(module = "obundle")]
 pub struct Kernels {
-    worker: Worker<Result<Vec<Kernel>>>,
-    of_image: vec::IntoIter<Kernel>,
+    worker: Worker<Result<Vec<KernelRow>>>,
+    of_image: vec::IntoIter<KernelRow>,
 }
 
 #[pymethods]
@@ -74,7 +61,7 @@ impl Kernels {
         loop {
             if let Some(kernel) = self.of_image.next() {
                 let place = PyClassInitializer::from(Place(kernel.origin.location.clone()));
-                return Py::new(py, place.add_subclass(kernel)).map(Some);
+                return Py::new(py, place.add_subclass(Kernel(kernel))).map(Some);
             }
             match self.worker.next(py)? {
                 Some(found) => self.of_image = found.map_err(error::placed)?.into_iter(),
@@ -84,20 +71,9 @@ impl Kernels {
     }
 }
 
-/// The image that a kernel is in.
-struct Origin {
-    location: Location,
-    target: String,
-    kind: Kind,
-}
-
 /// One kernel for one target. A figure that the file does not give is `None`.
 #[pyclass(frozen, extends = Place, module = "obundle")]
-pub struct Kernel {
-    origin: Arc<Origin>,
-    name: Name,
-    figures: Figures,
-}
+pub struct Kernel(KernelRow);
 
 /// PyO3 expands no macro inside `#[pymethods]`, so the macro holds all of the block.
 macro_rules! methods {
@@ -107,7 +83,7 @@ macro_rules! methods {
             $(
                 #[getter]
                 fn $key(&self) -> Option<u32> {
-                    self.figures.get(Field::$field)
+                    self.0.figures.get(Field::$field)
                 }
             )*
             $($others)*
@@ -123,41 +99,41 @@ methods! {
 
     #[getter]
     fn limiter(&self) -> Option<&'static str> {
-        self.figures.limiter.map(|limiter| limiter.key())
+        self.0.figures.limiter.map(|limiter| limiter.key())
     }
 
     #[getter]
     fn scratch_is_lower_bound(&self) -> bool {
-        self.figures.scratch_is_lower_bound
+        self.0.figures.scratch_is_lower_bound
     }
 
     /// Whether it spills registers, by the figures of either vendor.
     #[getter]
     fn spills(&self) -> Option<bool> {
-        self.figures.spills
+        self.0.figures.spills
     }
 
     #[getter]
     fn target(&self) -> &str {
-        &self.origin.target
+        &self.0.origin.target_name
     }
 
     #[getter]
     fn kind(&self) -> &'static str {
-        self.origin.kind.name()
+        self.0.origin.kind.name()
     }
 
     #[getter]
     fn name(&self) -> &str {
-        self.name.as_str()
+        self.0.name.as_str()
     }
 
     #[getter]
     fn demangled(&self) -> &str {
-        self.name.demangled()
+        self.0.name.demangled()
     }
 
     fn __repr__(&self) -> String {
-        format!("<Kernel {:?} for {:?}>", self.name.shown(), self.origin.target)
+        format!("<Kernel {:?} for {:?}>", self.0.name.shown(), self.0.origin.target_name)
     }
 }

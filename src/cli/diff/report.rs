@@ -1,15 +1,9 @@
 use std::io::{self, Write};
 
 use clap::builder::styling::Style;
-use gpu_code_object::Limiter;
-use obundle_core::kernel::figures::Field;
-use obundle_core::wording::{and_more, counted, grouped};
-use serde::ser::SerializeMap;
-use serde::{Serialize, Serializer};
+use obundle_core::job::diff::{Change, Class, Instance, Length, Report, TargetName, Unmatched};
+use obundle_core::wording::{and_more, byte_size, counted, grouped};
 
-use super::change::{Change, Class};
-use super::compare::Difference;
-use super::snapshot::{Instance, Place, TargetName};
 use crate::cli::outcome::Outcome;
 use crate::cli::report::Align::Left;
 use crate::cli::report::{BAD, Format, GOOD, HEADING, Out, Sheet, Table};
@@ -19,193 +13,154 @@ use crate::process::printable::Printable;
 const MAX_REGRESSIONS: usize = 6;
 const MAX_OTHERS: usize = 2;
 
-#[derive(Default, Serialize)]
-struct KernelRow<'a> {
-    target: &'a str,
-    name: &'a str,
-    old: Option<&'a Place>,
-    new: Option<&'a Place>,
-}
-
-impl<'a> KernelRow<'a> {
-    fn new(named: &'a Instance, old: Option<&'a Instance>, new: Option<&'a Instance>) -> Self {
-        KernelRow {
-            target: named.origin.target.as_str(),
-            name: named.name.as_str(),
-            old: old.map(|instance| &instance.origin.place),
-            new: new.map(|instance| &instance.origin.place),
-        }
-    }
-}
-
-#[derive(Default, Serialize)]
-struct ChangeRow<'a> {
-    #[serde(flatten)]
-    kernel: KernelRow<'a>,
-    old_name: Option<&'a str>,
-    code_changed: Option<bool>,
-    #[serde(serialize_with = "changed_fields")]
-    fields: Option<&'a Change<'a>>,
-    limiter: Option<&'static str>,
-    regression: bool,
-    allowed: bool,
-    code_diff: Option<&'a str>,
-}
-
-/// `{"registers": [old, new]}`.
-fn changed_fields<S: Serializer>(
-    change: &Option<&Change<'_>>,
-    serializer: S,
-) -> Result<S::Ok, S::Error> {
-    let mut map = serializer.serialize_map(None)?;
-    for (field, old, new) in change.iter().flat_map(|change| change.fields()) {
-        map.serialize_entry(field.key(), &[old, new])?;
-    }
-    if let Some(limiters) = change.and_then(Change::limiters) {
-        map.serialize_entry("limiter", &limiters.map(|it| it.map(Limiter::key)))?;
-    }
-    map.end()
-}
-
-pub fn print_json(difference: &Difference<'_>, outcome: &Outcome) -> io::Result<()> {
+pub fn print_json(report: &Report, outcome: &Outcome) -> io::Result<()> {
     let mut sheet = Sheet::new(Format::Json)?;
-    for (key, targets) in [
-        ("targets_added", &difference.targets_added),
-        ("targets_removed", &difference.targets_removed),
-    ] {
-        sheet.field(
-            key,
-            &Vec::from_iter(targets.iter().map(|target| target.as_str())),
-        )?;
+    sheet.field("targets_added", &report.targets_added)?;
+    sheet.field("targets_removed", &report.targets_removed)?;
+    sheet.field("lost_in_files", &report.lost_in_files)?;
+    for (key, kernels) in [("added", &report.added), ("removed", &report.removed)] {
+        sheet.begin(key, &Unmatched::blank())?;
+        kernels.iter().try_for_each(|row| sheet.row(row))?;
     }
-    sheet.array(
-        "added",
-        difference
-            .added
-            .iter()
-            .map(|new| KernelRow::new(new, None, Some(new))),
-    )?;
-    sheet.array(
-        "removed",
-        difference
-            .removed
-            .iter()
-            .map(|old| KernelRow::new(old, Some(old), None)),
-    )?;
-    let changed = difference.changed.iter().map(|change| ChangeRow {
-        kernel: KernelRow::new(change.new, Some(change.old), Some(change.new)),
-        code_changed: change.code_changed(),
-        old_name: change.is_renamed().then(|| change.old.name.as_str()),
-        fields: Some(change),
-        limiter: change.new.figures.limiter.map(Limiter::key),
-        regression: change.is_regression(),
-        allowed: change.class() == Class::AllowedRegression,
-        code_diff: change.code_diff.as_deref(),
-    });
-    sheet.array("changed", changed)?;
-    sheet.field("unchanged", &difference.unchanged)?;
+    sheet.begin("changed", &Change::blank())?;
+    report.changed.iter().try_for_each(|row| sheet.row(row))?;
+    sheet.field("unchanged", &report.unchanged)?;
+    sheet.field("length", &report.length)?;
+    sheet.field("passes", &report.passes)?;
+    sheet.fields(&report.remarks)?;
     sheet.finish(outcome)
 }
 
-pub fn print_text(difference: &Difference<'_>, long: bool, outcome: &Outcome) -> io::Result<()> {
+pub fn print_text(report: &Report, long: bool, outcome: &Outcome) -> io::Result<()> {
     let mut out = Out::new().wide(long);
     let lists = [
-        ("Targets lost", BAD, &difference.targets_removed),
-        ("Targets gained", GOOD, &difference.targets_added),
+        ("Targets lost", BAD, &report.targets_removed),
+        ("Targets gained", GOOD, &report.targets_added),
     ];
     for (title, style, targets) in lists.into_iter().filter(|list| !list.2.is_empty()) {
-        let names: Vec<&str> = targets.iter().map(|target| target.as_str()).collect();
-        writeln!(
-            out,
-            "{}: {}\n",
-            out.screen.paint(style, title),
-            Printable(names.join(", "))
-        )?;
+        let names: Vec<&str> = targets.iter().map(TargetName::as_str).collect();
+        let title = out.screen.paint(style, title);
+        writeln!(out, "{title}: {}\n", Printable(names.join(", ")))?;
     }
 
+    let lost = report.lost_in_files.iter().map(|it| {
+        let members: String = it.members.iter().map(|name| format!("({name})")).collect();
+        Row::File(&it.target, format!("{}{members}", it.path))
+    });
+    let changes = |class| {
+        let changes = report.changed.iter().filter(|it| it.class() == class);
+        changes.map(Row::Change).collect::<Vec<_>>()
+    };
+    let spilling = |is_allowed| {
+        let added = report.added.iter().filter(move |it| it.is_regression);
+        added
+            .filter(move |it| it.is_allowed == is_allowed)
+            .map(|it| Row::Spilling(&it.kernel))
+    };
+    let regressions = |class, is_allowed| {
+        changes(class)
+            .into_iter()
+            .chain(spilling(is_allowed))
+            .collect()
+    };
     let sections = [
-        ("Regressions", changes(difference, Class::Regression)),
+        (
+            "Targets lost in single files",
+            MAX_REGRESSIONS,
+            lost.collect(),
+        ),
+        (
+            "Regressions",
+            MAX_REGRESSIONS,
+            regressions(Class::Regression, false),
+        ),
         (
             "Allowed regressions",
-            changes(difference, Class::AllowedRegression),
+            MAX_OTHERS,
+            regressions(Class::AllowedRegression, true),
         ),
         (
             "Removed",
-            apart_from(&difference.removed, &difference.targets_removed),
+            MAX_OTHERS,
+            apart_from(&report.removed, &report.targets_removed),
         ),
         (
             "Added",
-            apart_from(&difference.added, &difference.targets_added),
+            MAX_OTHERS,
+            apart_from(&report.added, &report.targets_added),
         ),
         (
             "Changed in resources",
-            changes(difference, Class::Resources),
+            MAX_OTHERS,
+            changes(Class::Resources),
         ),
-        ("Renamed", changes(difference, Class::Renamed)),
+        ("Renamed", MAX_OTHERS, changes(Class::Renamed)),
         (
             "Changed in code alone",
-            changes(difference, Class::CodeAlone),
+            MAX_OTHERS,
+            changes(Class::CodeAlone),
+        ),
+        (
+            "Changed in addresses or encodings alone",
+            0,
+            changes(Class::AddressesAlone),
         ),
     ];
-    for (index, (title, rows)) in sections.iter().enumerate() {
-        let (style, usual) = if index == 0 {
-            (BAD, MAX_REGRESSIONS)
+    for (title, limit, rows) in sections.iter().filter(|it| !it.2.is_empty()) {
+        let style = if *limit == MAX_REGRESSIONS {
+            BAD
         } else {
-            (HEADING, MAX_OTHERS)
+            HEADING
         };
-        let limit = if long { usize::MAX } else { usual };
-        print_section(&mut out, title, style, rows, limit)?;
+        let title = out.screen.paint(style, title);
+        writeln!(out, "{title} ({})", grouped(rows.len()))?;
+        print_rows(&mut out, rows, if long { usize::MAX } else { *limit })?;
     }
-    let moved = changes(difference, Class::AddressesAlone);
-    let title = "Changed in addresses or encodings alone";
-    print_section(
-        &mut out,
-        title,
-        HEADING,
-        &moved,
-        if long { usize::MAX } else { 0 },
-    )?;
-    for diff in difference
-        .changed
-        .iter()
-        .filter_map(|change| change.code_diff.as_deref())
-    {
+    for diff in report.changed.iter().flat_map(|it| &it.code_diff) {
         print_code_diff(&mut out, diff)?;
     }
-
-    if difference.is_empty() && difference.unchanged == 0 {
-        writeln!(out, "There are no kernels to compare.")?;
-    } else if difference.is_empty() {
-        writeln!(
-            out,
-            "No differences in {}.",
-            counted(difference.unchanged, "kernel")
-        )?;
-    } else {
-        let [added, removed, changed, unchanged] = [
-            difference.added.len(),
-            difference.removed.len(),
-            difference.changed.len(),
-            difference.unchanged,
-        ]
-        .map(grouped);
-        let has_same_targets =
-            difference.targets_added.is_empty() && difference.targets_removed.is_empty();
-        let scope = if has_same_targets {
-            ""
-        } else {
-            " (lost and gained ones too)"
-        };
-        writeln!(
-            out,
-            "Kernels, once per target{scope}: {added} added, {removed} removed, {changed} changed, {unchanged} the same."
-        )?;
+    writeln!(out, "{}", totals(report))?;
+    if let Length {
+        old: Some(old),
+        new: Some(new),
+    } = report.length
+        && old != new
+    {
+        let percent = 100.0 * (new as f64 / old.max(1) as f64 - 1.0);
+        let (old, new) = (byte_size(old), byte_size(new));
+        writeln!(out, "Bytes: {old} -> {new} ({percent:+.1}%).")?;
     }
     out.finish(outcome)
 }
 
+fn totals(report: &Report) -> String {
+    match (report.is_empty(), report.unchanged) {
+        (true, 0) => "There are no kernels to compare.".into(),
+        (true, count) => format!("No differences in {}.", counted(count, "kernel")),
+        (false, unchanged) => {
+            let counts = [
+                report.added.len(),
+                report.removed.len(),
+                report.changed.len(),
+            ];
+            let ([added, removed, changed], same) = (counts.map(grouped), grouped(unchanged));
+            let scope = match report.targets_added.len() + report.targets_removed.len() {
+                0 => "",
+                _ => " (lost and gained ones too)",
+            };
+            format!(
+                "Kernels, once per target{scope}: {added} added, {removed} removed, {changed} changed, {same} the same."
+            )
+        }
+    }
+}
+
 fn print_code_diff(out: &mut Out, diff: &str) -> io::Result<()> {
-    for (index, line) in diff.lines().enumerate() {
+    for (index, line) in diff
+        .lines()
+        .chain((!diff.is_empty()).then_some(""))
+        .enumerate()
+    {
         let style = match (index, line.as_bytes()) {
             (0 | 1, _) => HEADING,
             (_, [b'-', ..]) => BAD,
@@ -214,111 +169,58 @@ fn print_code_diff(out: &mut Out, diff: &str) -> io::Result<()> {
         };
         writeln!(out, "{}", out.screen.paint(style, line))?;
     }
-    if diff.is_empty() {
-        Ok(())
-    } else {
-        writeln!(out)
-    }
+    Ok(())
 }
 
-type Row<'a> = (&'a Instance, Option<&'a Change<'a>>);
-
-fn changes<'a>(difference: &'a Difference<'a>, class: Class) -> Vec<Row<'a>> {
-    let changes = difference.changed.iter();
-    let of_class = changes.filter(|change| change.class() == class);
-    of_class.map(|change| (change.new, Some(change))).collect()
+enum Row<'a> {
+    File(&'a TargetName, String),
+    Kernel(&'a Instance),
+    Spilling(&'a Instance),
+    Change(&'a Change),
 }
 
 /// The kernels of a target that came or went as a whole go without saying.
-fn apart_from<'a>(kernels: &[&'a Instance], targets: &[&TargetName]) -> Vec<Row<'a>> {
-    let others = kernels
+fn apart_from<'a>(kernels: &'a [Unmatched], targets: &[TargetName]) -> Vec<Row<'a>> {
+    let is_shown =
+        |it: &&Unmatched| !it.is_regression && targets.binary_search(it.kernel.target()).is_err();
+    kernels
         .iter()
-        .filter(|kernel| targets.binary_search(&&kernel.origin.target).is_err());
-    others.map(|kernel| (*kernel, None)).collect()
+        .filter(is_shown)
+        .map(|it| Row::Kernel(&it.kernel))
+        .collect()
 }
 
-fn print_section(
-    out: &mut Out,
-    title: &str,
-    style: Style,
-    rows: &[Row<'_>],
-    limit: usize,
-) -> io::Result<()> {
-    if rows.is_empty() {
-        return Ok(());
-    }
-    writeln!(
-        out,
-        "{} ({})",
-        out.screen.paint(style, title),
-        grouped(rows.len())
-    )?;
-    let mut table = Table::new([("", Left), ("", Left), ("", Left)]);
-    let shown = &rows[..rows.len().min(limit)];
-    shown
-        .iter()
-        .for_each(|(kernel, _)| table.fit(&["", kernel.origin.target.as_str(), ""]));
-    for (kernel, change) in shown {
-        write!(
-            out,
-            "{}",
-            table.line(
-                &["", kernel.origin.target.as_str(), kernel.name.shown()],
-                out.screen
-            )
-        )?;
-        if let Some(change) = change.filter(|change| change.is_renamed()) {
+fn print_rows(out: &mut Out, rows: &[Row<'_>], limit: usize) -> io::Result<()> {
+    let mut table = Table::new([("", Left); 3]);
+    let shown = rows.iter().take(limit).map(|row| match row {
+        Row::File(target, file) => (["", target.as_str(), file], row),
+        Row::Kernel(it) | Row::Spilling(it) => (["", it.target().as_str(), it.name.shown()], row),
+        Row::Change(Change { new, .. }) => (["", new.target().as_str(), new.name.shown()], row),
+    });
+    shown.clone().for_each(|(cells, _)| table.fit(&cells));
+    for (cells, row) in shown {
+        write!(out, "{}", table.line(&cells, out.screen))?;
+        if let Row::Change(change) = row
+            && change.is_renamed()
+        {
             let was = format!("  was {}", change.old.name.shown());
             write!(out, "{}", table.line(&["", "", &was], out.screen))?;
         }
-        if let Some(summary) = change.map(summary).filter(|summary| !summary.is_empty()) {
+        let summary = match row {
+            Row::Change(change) => format!("  {change}"),
+            Row::Spilling(_) => "  added, and spills".to_owned(),
+            _ => continue,
+        };
+        if !summary.trim().is_empty() {
             write!(
                 out,
                 "{}",
-                table.line(&["", "", &format!("  {summary}")], out.screen.unbounded())
+                table.line(&["", "", &summary], out.screen.unbounded())
             )?;
         }
     }
-    if (1..rows.len()).contains(&shown.len()) {
-        writeln!(out, "  {}", and_more(rows.len() - shown.len()))?;
+    if (1..rows.len()).contains(&limit) {
+        writeln!(out, "  {}", and_more(rows.len() - limit))?;
     }
     writeln!(out)
-}
-
-/// `scratch 0 -> 80, occupancy 8 -> 4`, with what makes a regression first.
-fn summary(change: &Change<'_>) -> String {
-    let show = |value: Option<u32>| value.map_or("?".to_owned(), |value| value.to_string());
-    let mut fields: Vec<_> = change.fields().collect();
-    fields.sort_by_key(|(field, ..)| match field {
-        Field::Scratch
-        | Field::Occupancy
-        | Field::VgprSpills
-        | Field::SgprSpills
-        | Field::SpillInstructions => 0,
-        Field::CodeSize => 2,
-        _ => 1,
-    });
-    let stack = change
-        .is_now_unbounded()
-        .map(|is_unbounded| match is_unbounded {
-            true => "stack now unbounded".to_owned(),
-            false => "stack now bounded".to_owned(),
-        });
-    let key = |limiter: Option<Limiter>| limiter.map_or("none", Limiter::key);
-    let limiter = match (change.limiters(), change.new.figures.limiter) {
-        (Some([old, new]), _) => Some(format!("limiter {} -> {}", key(old), key(new))),
-        (None, Some(limiter)) if change.growth(Field::Occupancy) != 0 => {
-            Some(format!("limiter {}", limiter.key()))
-        }
-        _ => None,
-    };
-    let parts = fields
-        .into_iter()
-        .map(|(field, old, new)| format!("{} {} -> {}", field.key(), show(old), show(new)));
-    stack
-        .into_iter()
-        .chain(parts)
-        .chain(limiter)
-        .collect::<Vec<_>>()
-        .join(", ")
 }

@@ -6,10 +6,10 @@ use std::path::PathBuf;
 use gpu_code_object::Limiter;
 use obundle_core::kernel::figures::Field;
 use obundle_core::kernel::names::Name;
+use obundle_core::kernel::rows::KernelRow;
 use obundle_core::{Kind, Location};
 
 use super::Args;
-use super::row::Row;
 use crate::cli::outcome::Outcome;
 use crate::cli::report::Align::{Left, Right};
 use crate::cli::report::{Out, Table};
@@ -50,16 +50,13 @@ impl KernelTable {
     }
 
     /// Prints the kernels of one image, under a heading if they begin a file.
-    pub fn print_image(&mut self, rows: &[Row]) -> io::Result<()> {
+    pub fn print_image(&mut self, rows: &[KernelRow]) -> io::Result<()> {
         let Some(first) = rows.first() else {
             return Ok(());
         };
         let location = &first.origin.location;
-        if self
-            .last
-            .as_ref()
-            .is_none_or(|last| !last.is_in_same_file(location))
-        {
+        let is_same_file = |last: &Location| last.is_in_same_file(location);
+        if !self.last.as_ref().is_some_and(is_same_file) {
             // The targets to come are not known yet, so there is room for the usual longest.
             let longest = match first.origin.kind {
                 Kind::Amdgpu => "gfx90a:xnack-",
@@ -71,18 +68,18 @@ impl KernelTable {
                 writeln!(self.out)?;
             }
             self.out.print_heading(location)?;
-            self.out
-                .write_all(self.table.heading(self.out.screen).as_bytes())?;
+            write!(self.out, "{}", self.table.heading(self.out.screen))?;
         }
         rows.iter().try_for_each(|row| self.print_row(row, ""))
     }
 
     /// Prints rows that come from anywhere, each with its file if there are several.
-    pub fn print_sorted(&mut self, rows: &[Row]) -> io::Result<()> {
+    pub fn print_sorted(&mut self, rows: &[KernelRow]) -> io::Result<()> {
         let Some(first) = rows.first() else {
             return Ok(());
         };
-        let is_elsewhere = |row: &Row| !row.origin.location.is_in_same_file(&first.origin.location);
+        let is_elsewhere =
+            |row: &KernelRow| !row.origin.location.is_in_same_file(&first.origin.location);
         let has_several_files = rows.iter().any(is_elsewhere);
         let location = &first.origin.location;
         let is_named =
@@ -90,17 +87,18 @@ impl KernelTable {
         if !has_several_files && !is_named {
             self.out.print_heading(location)?;
         }
-        rows.iter()
-            .for_each(|row| self.table.fit(&cells(row, String::new())));
-        self.out
-            .write_all(self.table.heading(self.out.screen).as_bytes())?;
-        rows.iter().try_for_each(|row| match has_several_files {
-            true => self.print_row(row, &format!("{}: ", row.origin.location.file_name())),
-            false => self.print_row(row, ""),
-        })
+        for row in rows {
+            self.table.fit(&cells(row, String::new()));
+        }
+        write!(self.out, "{}", self.table.heading(self.out.screen))?;
+        for row in rows {
+            let file = has_several_files.then(|| row.origin.location.file_name() + ": ");
+            self.print_row(row, &file.unwrap_or_default())?;
+        }
+        Ok(())
     }
 
-    fn print_row(&mut self, row: &Row, prefix: &str) -> io::Result<()> {
+    fn print_row(&mut self, row: &KernelRow, prefix: &str) -> io::Result<()> {
         let name = if self.mangled {
             row.name.as_str()
         } else {
@@ -118,21 +116,18 @@ impl KernelTable {
             )?;
         }
         for argument in row.arguments.as_deref().unwrap_or_default() {
-            let words = [&argument.kind, &argument.type_name, &argument.name]
-                .into_iter()
-                .flatten();
-            let words = words.map(|word| format!("  {word}")).collect::<String>();
             let (offset, size) = (argument.offset, argument.size);
-            writeln!(
-                self.out,
-                "    offset {offset:>4}  size {size:>3}{}",
-                Printable(words)
-            )?;
+            write!(self.out, "    offset {offset:>4}  size {size:>3}")?;
+            let words = [&argument.kind, &argument.type_name, &argument.name];
+            for word in words.into_iter().flatten() {
+                write!(self.out, "  {}", Printable(word))?;
+            }
+            writeln!(self.out)?;
         }
         Ok(())
     }
 
-    fn note_next_step(&mut self, row: &Row) {
+    fn note_next_step(&mut self, row: &KernelRow) {
         if *self.first_name.get_or_insert_with(|| row.name.clone()) != row.name {
             self.next_steps = None;
         }
@@ -153,7 +148,7 @@ impl KernelTable {
 }
 
 /// `-` is "does not apply" and `?` is "the file does not say".
-fn cells(row: &Row, name: String) -> [String; 10] {
+fn cells(row: &KernelRow, name: String) -> [String; 10] {
     let (figures, origin) = (&row.figures, &row.origin);
     let is_ptx = origin.kind == Kind::Ptx;
     let or = |value: Option<u32>, absent: &str| {

@@ -5,8 +5,7 @@ use std::sync::OnceLock;
 
 use clap::{Arg, ArgAction, ArgGroup, ArgMatches, Command};
 use serde::Serialize;
-
-use super::json;
+use serde_json::{Map, Value};
 
 const OPTION: &str = "fields";
 
@@ -15,7 +14,7 @@ static CHOSEN: OnceLock<Vec<String>> = OnceLock::new();
 /// Gives `command` the option, if it prints JSON.
 pub fn add_option(command: Command) -> Command {
     let has = |id: &&str| command.get_arguments().any(|arg| arg.get_id() == id);
-    let formats = Vec::from_iter(["json", "csv"].into_iter().filter(has));
+    let formats: Vec<_> = ["json", "csv"].into_iter().filter(has).collect();
     if formats.is_empty() {
         return command;
     }
@@ -54,35 +53,39 @@ pub fn is_chosen(key: &str) -> bool {
 
 /// Fails if a key was chosen that `blank` lacks. For commands that write files before they report.
 pub fn check_against(blank: &impl Serialize) -> io::Result<()> {
-    let object = json::to_vec(blank);
-    let keys = json::fields(&object).into_iter().map(|(key, _)| key.into());
-    check(&Vec::from_iter(keys))
+    check(&entries(blank).keys().cloned().collect::<Vec<_>>())
 }
 
 pub(super) fn chosen() -> Option<&'static [String]> {
     CHOSEN.get().map(Vec::as_slice)
 }
 
-/// The chosen entries in the order asked for, or else all of them.
-pub(super) fn select<T: Copy>(entries: Vec<(&str, T)>) -> Vec<(&str, T)> {
+/// The items whose keys are chosen, in the order asked for, or else all of them.
+pub fn select<T: Copy>(items: Vec<T>, key_of: impl Fn(&T) -> &str) -> Vec<T> {
     let Some(keys) = chosen() else {
-        return entries;
+        return items;
     };
-    let entry = |key: &String| entries.iter().find(|(known, _)| known == key).copied();
-    keys.iter().filter_map(entry).collect()
+    let item = |key: &String| items.iter().find(|item| key_of(item) == key).copied();
+    keys.iter().filter_map(item).collect()
 }
 
 /// Fails if a key was chosen that is not among `known`.
 pub(super) fn check(known: &[String]) -> io::Result<()> {
-    match chosen()
-        .into_iter()
-        .flatten()
-        .find(|key| !known.contains(key))
-    {
-        Some(key) => Err(io::Error::other(format!(
-            "--fields: unknown key '{key}'; the keys are {}",
-            known.join(", ")
-        ))),
-        None => Ok(()),
+    let mut keys = chosen().unwrap_or_default().iter();
+    let Some(key) = keys.find(|key| !known.contains(key)) else {
+        return Ok(());
+    };
+    let problem = format!(
+        "--fields: unknown key '{key}'; the keys are {}",
+        known.join(", ")
+    );
+    Err(io::Error::other(problem))
+}
+
+/// The keys and values of a row, in order.
+pub(super) fn entries(row: &impl Serialize) -> Map<String, Value> {
+    match serde_json::to_value(row) {
+        Ok(Value::Object(entries)) => entries,
+        _ => unreachable!("a row is a struct"),
     }
 }

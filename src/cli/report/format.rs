@@ -1,8 +1,13 @@
-//! Encoding rows. Workers do it too, so that it is spread over the cores.
+//! Encodes rows as JSON or CSV that is safe to print. Workers do it too, to spread it over the cores.
 
+use std::io::{self, Write};
+
+use obundle_core::kernel::rows::Cell;
 use serde::Serialize;
+use serde_json::Value;
 
-use super::{csv, fields, json};
+use super::fields;
+use crate::process::printable::{Printable, drives_terminal, is_plain_ascii};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Format {
@@ -10,83 +15,112 @@ pub enum Format {
     Csv,
 }
 
-/// One key of a row, encoded.
-pub struct Column {
-    pub key: String,
-    /// What comes between the previous value and this one.
-    pub lead: Vec<u8>,
-    pub value: Vec<u8>,
-}
-
 impl Format {
-    /// Appends a row.
+    /// Appends a row, with the keys that `--fields` chooses.
     pub fn encode(self, row: &impl Serialize, out: &mut Vec<u8>) {
         if self == Format::Json && fields::chosen().is_none() {
             out.extend(b",\n");
-            return json::write(row, out);
+            return write_json(row, out);
         }
-        let object = json::to_vec(row);
-        self.begin_row(out);
-        for (index, (key, value)) in fields::select(json::fields(&object)).iter().enumerate() {
-            self.write_lead(index, key, out);
-            self.write_json(key, value.get().as_bytes(), out);
-        }
-        self.end_row(out);
-    }
-
-    /// The parts that [`encode`](Self::encode) writes between the row's start and its end.
-    pub fn columns(self, row: &impl Serialize) -> Vec<Column> {
-        let object = json::to_vec(row);
-        let entries = fields::select(json::fields(&object))
+        let entries = fields::entries(row);
+        let chosen = fields::select(entries.iter().collect(), |(key, _)| key);
+        let cells = chosen
             .into_iter()
-            .enumerate();
-        let columns = entries.map(|(index, (key, json))| {
-            let (mut lead, mut value) = (Vec::new(), Vec::new());
-            self.write_lead(index, key, &mut lead);
-            self.write_json(key, json.get().as_bytes(), &mut value);
-            let key = key.to_owned();
-            Column { key, lead, value }
-        });
-        columns.collect()
+            .map(|(key, value)| (&**key, Cell::Value(value.clone())));
+        self.encode_cells(cells, out);
     }
 
-    pub fn begin_row(self, out: &mut Vec<u8>) {
+    /// Appends a row of just these cells. Keys need no escapes.
+    pub fn encode_cells<'a>(
+        self,
+        cells: impl Iterator<Item = (&'a str, Cell<'a>)>,
+        out: &mut Vec<u8>,
+    ) {
         if self == Format::Json {
             out.extend(b",\n{");
         }
-    }
-
-    pub fn end_row(self, out: &mut Vec<u8>) {
+        for (index, (key, cell)) in cells.enumerate() {
+            out.extend((index > 0).then_some(b','));
+            match self {
+                Format::Json => write_member(key, &cell, out),
+                Format::Csv => write_csv(key, &cell, out),
+            }
+        }
         out.push(if self == Format::Json { b'}' } else { b'\n' });
     }
+}
 
-    pub fn write_value(self, value: &impl Serialize, out: &mut Vec<u8>) {
-        match self {
-            Format::Json => json::write(value, out),
-            Format::Csv => csv::write_cell("", &json::to_vec(value), out),
+fn write_member(key: &str, cell: &Cell<'_>, out: &mut Vec<u8>) {
+    out.push(b'"');
+    out.extend(key.as_bytes());
+    out.extend(b"\":");
+    let needs_no_escapes = |text: &str| {
+        is_plain_ascii(text) && memchr::memchr2(b'"', b'\\', text.as_bytes()).is_none()
+    };
+    match cell {
+        // Mangled names are most of the output, and this is quicker than serde's search.
+        Cell::Text(text) if needs_no_escapes(text) => {
+            out.push(b'"');
+            out.extend(text.as_bytes());
+            out.push(b'"');
         }
+        Cell::Text(text) => write_json(text, out),
+        Cell::Value(value) => write_json(value, out),
     }
+}
 
-    /// Like [`write_value`](Self::write_value), but quicker.
-    pub fn write_text(self, text: &str, out: &mut Vec<u8>) {
-        match self {
-            Format::Json => json::write_text(text, out),
-            Format::Csv => csv::write_text(text, out),
+fn write_csv(key: &str, cell: &Cell<'_>, out: &mut Vec<u8>) {
+    let text = match cell {
+        Cell::Text(text) => Printable(text).to_string(),
+        Cell::Value(Value::Null) => return,
+        Cell::Value(plain @ (Value::Bool(_) | Value::Number(_))) => return write_json(plain, out),
+        Cell::Value(Value::String(text)) => Printable(text).to_string(),
+        Cell::Value(Value::Array(names)) if key == "members" => {
+            let names: Vec<_> = names.iter().filter_map(Value::as_str).collect();
+            Printable(names.join("!")).to_string()
         }
+        Cell::Value(nested) => {
+            let mut json = Vec::new();
+            write_json(nested, &mut json);
+            String::from_utf8_lossy(&json).into_owned()
+        }
+    };
+    // A spreadsheet would run a cell that begins like a formula.
+    let is_formula = text.trim_start().starts_with(['=', '+', '-', '@']);
+    let guard = if is_formula { "'" } else { "" };
+    if memchr::memchr3(b',', b';', b'"', text.as_bytes()).is_some() {
+        out.extend(format!("\"{guard}{}\"", text.replace('"', "\"\"")).as_bytes());
+    } else {
+        out.extend(guard.as_bytes());
+        out.extend(text.as_bytes());
     }
+}
 
-    fn write_lead(self, index: usize, key: &str, out: &mut Vec<u8>) {
-        out.extend((index > 0).then_some(b','));
-        if self == Format::Json {
-            json::write_text(key, out);
-            out.push(b':');
-        }
-    }
+pub(super) fn write_json(value: &impl Serialize, out: &mut Vec<u8>) {
+    let mut serializer = serde_json::Serializer::with_formatter(out, TerminalSafe);
+    let written = value.serialize(&mut serializer);
+    written.expect("results have only text for keys, and a Vec takes any write");
+}
 
-    fn write_json(self, key: &str, json: &[u8], out: &mut Vec<u8>) {
-        match self {
-            Format::Json => out.extend(json),
-            Format::Csv => csv::write_cell(key, json, out),
+/// JSON itself leaves DEL, the C1 controls and the like unescaped.
+struct TerminalSafe;
+
+impl serde_json::ser::Formatter for TerminalSafe {
+    fn write_string_fragment<W: ?Sized + Write>(
+        &mut self,
+        out: &mut W,
+        text: &str,
+    ) -> io::Result<()> {
+        if is_plain_ascii(text) {
+            return out.write_all(text.as_bytes());
         }
+        for c in text.chars() {
+            if drives_terminal(c) {
+                write!(out, "\\u{:04x}", u32::from(c))?;
+            } else {
+                write!(out, "{c}")?;
+            }
+        }
+        Ok(())
     }
 }

@@ -1,9 +1,7 @@
 //! Results as tables, JSON and CSV.
 
-mod csv;
 pub mod fields;
 mod format;
-mod json;
 mod out;
 mod sheet;
 mod table;
@@ -13,7 +11,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 
-pub use format::{Column, Format};
+pub use format::Format;
 pub use out::{BAD, DOUBTFUL, GOOD, HEADING, Out};
 pub use sheet::Sheet;
 pub use table::{Align, Table, shortened};

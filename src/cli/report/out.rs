@@ -52,9 +52,10 @@ impl Out {
         let stdout = io::stdout();
         let has_color = AutoStream::choice(&stdout) != ColorChoice::Never;
         let width = terminal_size::terminal_size_of(&stdout).filter(|_| stdout.is_terminal());
-        let writer: Box<dyn Write> = match has_color {
-            true => Box::new(AutoStream::auto(stdout.lock())),
-            false => Box::new(stdout.lock()),
+        let writer: Box<dyn Write> = if has_color {
+            Box::new(AutoStream::auto(stdout.lock()))
+        } else {
+            Box::new(stdout.lock())
         };
         let screen = Screen {
             has_color,

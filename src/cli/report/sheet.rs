@@ -4,9 +4,12 @@ use std::io::{self, Write};
 
 use obundle_core::kernel::rows::{Remark, SCHEMA};
 use serde::Serialize;
+use serde_json::{Map, Value};
 
+use super::fields::entries;
+use super::format::write_json;
 use super::out::Out;
-use super::{Format, fields, json};
+use super::{Format, fields};
 use crate::cli::outcome::{Outcome, explanation};
 use crate::process::message;
 
@@ -68,22 +71,30 @@ impl Sheet {
             return self.write(&held);
         }
         held.push(b'}');
-        let mut entries = json::fields(&held);
-        entries.retain(|(key, _)| *key != "schema");
-        fields::check(&Vec::from_iter(
-            entries.iter().map(|(key, _)| key.to_string()),
-        ))?;
+        let mut entries: Map<String, Value> = serde_json::from_slice(&held)?;
+        entries.shift_remove("schema");
+        fields::check_against(&entries)?;
         self.open_document()?;
-        (fields::select(entries).iter()).try_for_each(|(key, value)| self.field(key, value))
+        let chosen = fields::select(entries.iter().collect(), |(key, _)| key);
+        chosen
+            .into_iter()
+            .try_for_each(|(key, value)| self.field(key, value))
     }
 
     /// Starts the array `key`, whose rows have the same keys as `blank`.
     pub fn begin(&mut self, key: &str, blank: &impl Serialize) -> io::Result<()> {
+        self.begin_with_keys(key, entries(blank).keys().map(String::as_str))
+    }
+
+    pub fn begin_with_keys<'a>(
+        &mut self,
+        key: &str,
+        row_keys: impl Iterator<Item = &'a str>,
+    ) -> io::Result<()> {
         self.end_array()?;
         self.has_rows = Some(false);
-        let blank = json::to_vec(blank);
-        let entries = json::fields(&blank);
-        for (key, _) in &entries {
+        let row_keys: Vec<_> = row_keys.collect();
+        for key in &row_keys {
             if !self.keys.iter().any(|known| known == key) {
                 self.keys.push(key.to_string());
             }
@@ -94,7 +105,7 @@ impl Sheet {
         if self.format == Format::Json {
             return self.write(format!(",\n\"{key}\":[").as_bytes());
         }
-        let header = Vec::from_iter(fields::select(entries).into_iter().map(|(key, _)| key));
+        let header = fields::select(row_keys, |key| key);
         self.write((header.join(",") + "\n").as_bytes())
     }
 
@@ -130,16 +141,16 @@ impl Sheet {
             return Ok(());
         }
         self.end_array()?;
-        self.write(format!(",\n\"{key}\":").as_bytes())?;
-        self.write(&json::to_vec(value))
+        let mut member = format!(",\n\"{key}\":").into_bytes();
+        write_json(value, &mut member);
+        self.write(&member)
     }
 
     /// Adds each field of `object` as a top-level key.
     pub fn fields(&mut self, object: &impl Serialize) -> io::Result<()> {
-        let object = json::to_vec(object);
-        json::fields(&object)
-            .into_iter()
-            .try_for_each(|(key, value)| self.field(key, &value))
+        entries(object)
+            .iter()
+            .try_for_each(|(key, value)| self.field(key, value))
     }
 
     fn end_array(&mut self) -> io::Result<()> {
@@ -156,14 +167,14 @@ impl Sheet {
             message::note(format_args!("{location}: {note}"));
             Remark::new(location, note.clone())
         });
-        self.field("notes", &Vec::from_iter(notes))?;
+        self.field("notes", &notes.collect::<Vec<_>>())?;
         let errors = outcome.errors.iter().map(|error| {
             let within = error.location().within_path();
             let separator = if within.is_empty() { "" } else { ": " };
             let message = format!("{}{separator}{}", within.trim_start(), explanation(error));
             Remark::new(error.location(), message)
         });
-        self.field("errors", &Vec::from_iter(errors))?;
+        self.field("errors", &errors.collect::<Vec<_>>())?;
         if self.format == Format::Json {
             self.out.write_all(b"}\n")?;
         }

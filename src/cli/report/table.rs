@@ -40,12 +40,8 @@ impl Table {
 
     /// Makes room for a row, without adding it. That is how a table can be printed as it grows.
     pub fn fit(&mut self, row: &[impl AsRef<str>]) {
-        for (width, cell) in self
-            .widths
-            .iter_mut()
-            .zip(row)
-            .take(row.len().saturating_sub(1))
-        {
+        let all_but_last = &row[..row.len().saturating_sub(1)];
+        for (width, cell) in self.widths.iter_mut().zip(all_but_last) {
             *width = Printable(cell.as_ref()).to_string().width().max(*width);
         }
     }
@@ -70,9 +66,10 @@ impl Table {
             if index + 1 == self.widths.len() {
                 let room = screen.width.map(|width| width.saturating_sub(line.width()));
                 let reversed = |text: String| text.chars().rev().collect();
-                line += &match self.has_paths {
-                    true => reversed(shortened(reversed(cell), room)),
-                    false => shortened(cell, room),
+                line += &if self.has_paths {
+                    reversed(shortened(reversed(cell), room))
+                } else {
+                    shortened(cell, room)
                 };
                 break;
             }

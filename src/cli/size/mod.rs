@@ -1,24 +1,24 @@
 mod advice;
-mod amount;
-mod html;
-mod measure;
 mod report;
-mod tally;
-mod waste;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use obundle_core::io::os::is_same_file;
-use obundle_core::kernel::names::{Names, parse_pattern};
-use obundle_core::{Checks, Container, Event, FileEnd, Reader};
+use obundle_core::io::output::{Batch, Mode, Output};
+use obundle_core::job::size::{By, Report, Request, size};
+use obundle_core::kernel::names::parse_pattern;
+use obundle_core::wording::grouped;
+use obundle_core::{Checks, Walk};
 use regex::bytes::Regex;
 
+use crate::cli::outcome::Outcome;
 use crate::cli::reading;
 use crate::cli::status::Status;
-use crate::process::message::quoted;
-use measure::Meter;
-use tally::Tally;
+use crate::process::environment::parse_size;
+use crate::process::message::{self, quoted};
+use crate::process::progress::Meter;
 
 /// What fits a screen, together with the waste below it.
 const TABLE_ROWS: usize = 20;
@@ -34,8 +34,8 @@ Examples:
   obundle size --by template -t sm_90 torch.whl
   obundle size --html size.html /opt/rocm/lib")]
 pub struct Args {
-    /// What a row stands for
-    #[arg(long, value_enum, value_name = "WHAT", default_value_t = By::Target, ignore_case = true)]
+    /// What a row stands for; a category is what sections are for, such as code or debug
+    #[arg(long, value_name = "WHAT", default_value = "target", ignore_case = true, value_parser = by_parser())]
     by: By,
     /// Join all but the N largest rows into one; 0 shows all [default: 20 in a table, except of targets]
     #[arg(long, value_name = "N")]
@@ -43,6 +43,9 @@ pub struct Args {
     /// Count only the kernels and device functions whose mangled or demangled name matches
     #[arg(long, value_name = "REGEX", value_parser = parse_pattern)]
     name: Option<Regex>,
+    /// Exit with status 1 if the total is larger, as in 100M
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    max: Option<u64>,
     /// Also write a self-contained page with a zoomable treemap
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
@@ -55,85 +58,54 @@ pub struct Args {
     #[command(flatten)]
     inputs: reading::Inputs,
     #[command(flatten)]
+    gpu: reading::GpuFilter,
+    #[command(flatten)]
     report: crate::cli::report::Options,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-enum By {
-    /// A GPU target, with all its kinds of image
-    Target,
-    /// A kernel or device function, on all targets
-    Kernel,
-    /// All instances of a C++ template
-    Template,
-    /// A section of the code objects, such as .text or .debug_info
-    Section,
-    /// What the sections are for: code, debug, symbols and so on
-    Category,
-    /// A file, or a member of an archive or a wheel
-    File,
-}
-
-impl Args {
-    /// A page from an earlier run may lie among the inputs, but nothing else is to be replaced.
-    fn protect(&self, file: &FileEnd) -> Result<()> {
-        if let Some(page) = &self.html
-            && file.size_on_disk > 0
-            && (file.is_named || file.findings > 0)
-        {
-            ensure!(
-                !is_same_file(file.location.path(), page),
-                "--html would replace the input {}",
-                quoted(page)
-            );
-        }
-        Ok(())
-    }
-
-    fn is_filtered(&self) -> bool {
-        self.inputs.options.filter.is_set() || self.name.is_some()
-    }
+fn by_parser() -> impl TypedValueParser<Value = By> {
+    let names = PossibleValuesParser::new(By::ALL.map(|(name, _)| name));
+    names.map(|name| By::named(&name).unwrap_or_default())
 }
 
 pub fn run(args: &Args) -> Result<Status> {
-    let names = Names::default();
-    let meter = Meter {
-        args,
-        names: &names,
-    };
-    let mut tally = Tally::new(args, &names);
-    let outcome = args.inputs.reading(Checks::Streams)?.run(
-        |container: &Container, reader: &mut Reader, emit: &mut dyn FnMut(_)| {
-            emit(meter.measure(container, reader))
-        },
-        |event| {
-            match event {
-                Event::Item(measured) => tally.add(measured),
-                Event::FileEnd(end) => {
-                    args.protect(&end)?;
-                    tally.end_file(&end);
-                }
-                _ => {}
-            }
-            Ok(())
-        },
-    )?;
     let format = args.report.format();
-    let top = args
-        .top
-        .or((format.is_none() && args.by != By::Target).then_some(TABLE_ROWS))
-        .filter(|top| *top > 0);
-    let summary = tally.summarize(top);
+    let usual_top = (format.is_none() && args.by != By::Target).then_some(TABLE_ROWS);
+    let request = Request {
+        by: args.by,
+        name: args.name.clone(),
+        top: args.top.or(usual_top).filter(|top| *top > 0),
+        max: args.max,
+        treemap: args.html.is_some(),
+    };
+    let options = args.gpu.to_core(&args.inputs.options, Checks::Streams)?;
+    let walk = Walk::new(&args.inputs.paths, &options);
+    let report = size(&walk, &request, &Meter::start())?;
+    let outcome = Outcome::reported(&report.remarks);
     if let Some(path) = &args.html {
-        html::write(path, &args.inputs.paths, &tally, &summary)?;
+        write_page(path, &args.inputs.paths, &report)?;
     }
     match format {
-        Some(format) => report::print_sheet(&summary, args, format, &outcome)?,
-        None => report::print_text(&summary, args, &outcome)?,
+        Some(format) => report::print_sheet(&report, args, format, &outcome)?,
+        None => report::print_text(&report, args, &outcome)?,
     }
-    if let Some(regex) = args.name.as_ref().filter(|_| summary.device.size == 0) {
-        crate::process::message::error(format_args!("no kernel matches '{regex}'"));
-        return Ok(outcome.status().max(Status::Finding));
+    if let Some(max) = args.max.filter(|max| report.total > *max) {
+        let [total, excess] = [report.total, report.total - max].map(grouped);
+        message::error(format!("the total of {total} bytes is {excess} over --max"));
     }
-    Ok(outcome.status())
+    Ok(outcome.status().with_finding(!report.passes))
+}
+
+fn write_page(path: &Path, given: &[PathBuf], report: &Report) -> Result<()> {
+    // A page from an earlier run may lie among the inputs, but nothing else is to be replaced.
+    let is_input = report.inputs.iter().any(|input| is_same_file(input, path));
+    ensure!(!is_input, "--html would replace the input {}", quoted(path));
+    let title: Vec<_> = given.iter().map(|path| path.to_string_lossy()).collect();
+    let advice = advice::advice(report);
+    let advice: Vec<_> = advice.iter().map(|it| (it.saving, &*it.text)).collect();
+    let mut output = Output::create(path, Mode::Usual)?;
+    if let Some(treemap) = &report.treemap {
+        output.put(treemap.to_html(&title.join(", "), &advice).as_bytes())?;
+    }
+    Ok(Batch::from(output).commit()?)
 }

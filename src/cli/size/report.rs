@@ -1,12 +1,11 @@
 use std::io::{self, Write};
 
+use obundle_core::job::size::{Amount, By, Report, Row};
 use obundle_core::wording::{byte_size, grouped};
 use serde::Serialize;
 
+use super::Args;
 use super::advice::advice;
-use super::amount::Amount;
-use super::tally::Summary;
-use super::{Args, By};
 use crate::cli::outcome::Outcome;
 use crate::cli::report::Align::{Left, Right};
 use crate::cli::report::{Format, HEADING, Out, Sheet, Table, shortened};
@@ -14,75 +13,44 @@ use crate::process::printable::Printable;
 
 const BAR_WIDTH: usize = 12;
 
-#[derive(Default, Serialize)]
-struct SizeRow<'a> {
-    name: &'a str,
+#[derive(Serialize)]
+struct NamedRow<'a> {
     #[serde(flatten)]
-    amount: Amount,
-    count: Option<u64>,
+    row: &'a Row,
     #[serde(skip_serializing_if = "Option::is_none")]
     demangled: Option<&'a str>,
 }
 
-#[derive(Default, Serialize)]
-struct DuplicateRow<'a> {
-    name: &'a str,
-    copies: u64,
-    #[serde(flatten)]
-    amount: Amount,
-}
-
-#[derive(Serialize)]
-struct WasteFields {
-    debug: Amount,
-    duplicates: Amount,
-    prelink: Amount,
-    compression_estimate: u64,
-}
-
 pub fn print_sheet(
-    summary: &Summary,
+    report: &Report,
     args: &Args,
     format: Format,
     outcome: &Outcome,
 ) -> io::Result<()> {
-    let mut sheet = Sheet::new(format)?;
-    sheet.field("total", &summary.total)?;
-    sheet.field("device", &summary.device)?;
-    let blank = SizeRow {
-        demangled: args.demangle.then_some(""),
-        ..SizeRow::default()
+    let (mut sheet, blank) = (Sheet::new(format)?, Row::default());
+    let named = |row| NamedRow {
+        row,
+        demangled: args.demangle.then(|| row.name.demangled()),
     };
-    sheet.begin("rows", &blank)?;
-    for row in &summary.rows {
-        sheet.row(&SizeRow {
-            name: row.name.as_str(),
-            amount: row.amount,
-            count: Some(row.count).filter(|count| *count > 0),
-            demangled: args.demangle.then(|| row.name.demangled()),
-        })?;
-    }
+    sheet.field("total", &report.total)?;
+    sheet.field("device", &report.device)?;
+    sheet.begin("rows", &named(&blank))?;
+    report
+        .rows
+        .iter()
+        .try_for_each(|row| sheet.row(&named(row)))?;
     if format == Format::Json {
-        let duplicates = summary.repeats.iter().map(|(name, repeats)| DuplicateRow {
-            name: name.as_str(),
-            copies: repeats.copies,
-            amount: repeats.amount,
-        });
-        sheet.array("duplicates", duplicates)?;
+        sheet.array("duplicates", report.duplicates.iter().cloned())?;
     }
-    let waste = WasteFields {
-        debug: summary.debug,
-        duplicates: summary.repeated(),
-        prelink: summary.prelink,
-        compression_estimate: summary.shrinkable.saving,
-    };
-    sheet.field("waste", &waste)?;
+    sheet.field("waste", &report.waste)?;
+    sheet.field("passes", &report.passes)?;
+    sheet.fields(&report.remarks)?;
     sheet.finish(outcome)
 }
 
-pub fn print_text(summary: &Summary, args: &Args, outcome: &Outcome) -> io::Result<()> {
+pub fn print_text(report: &Report, args: &Args, outcome: &Outcome) -> io::Result<()> {
     let mut out = Out::new().wide(args.wide);
-    if summary.device.size == 0 && !(outcome.notes.is_empty() && outcome.errors.is_empty()) {
+    if report.device.size == 0 && !(outcome.notes.is_empty() && outcome.errors.is_empty()) {
         return out.finish(outcome);
     }
     let (unit, heading) = match args.by {
@@ -102,60 +70,39 @@ pub fn print_text(summary: &Summary, args: &Args, outcome: &Outcome) -> io::Resu
         (heading, Left),
     ]);
     table.has_paths = args.by == By::File;
-    let largest = summary
-        .rows
-        .iter()
-        .map(|row| row.amount.stored)
-        .max()
-        .unwrap_or(0);
-    let percent =
-        |bytes: u64| format!("{:.1}%", 100.0 * bytes as f64 / summary.total.max(1) as f64);
-    let mut sum = Amount::default();
-    for row in summary
-        .rows
-        .iter()
-        .filter(|row| row.amount != Amount::default() || row.count > 0)
-    {
-        sum += row.amount;
+    let largest = report.rows.iter().map(|row| row.amount.stored).max();
+    let percent = |bytes: u64| format!("{:.1}%", 100.0 * bytes as f64 / report.total.max(1) as f64);
+    let mut push = |Amount { stored, size }, bar, count: Option<u64>, name: &str| {
+        let count = count.map(grouped).unwrap_or_default();
         table.push([
-            byte_size(row.amount.stored),
-            percent(row.amount.stored),
-            bar(row.amount.stored, largest),
-            byte_size(row.amount.size),
-            if row.count > 0 {
-                grouped(row.count)
-            } else {
-                String::new()
-            },
-            row.name.shown().to_owned(),
+            byte_size(stored),
+            percent(stored),
+            bar,
+            byte_size(size),
+            count,
+            name.to_owned(),
         ]);
+    };
+    for row in &report.rows {
+        if row.amount != Amount::default() || row.count.is_some() {
+            let bar = bar(row.amount.stored, largest.unwrap_or(0));
+            push(row.amount, bar, row.count, row.name.shown());
+        }
     }
-    table.push([
-        byte_size(sum.stored),
-        percent(sum.stored),
-        String::new(),
-        byte_size(sum.size),
-        String::new(),
-        "total".into(),
-    ]);
+    let sum = report.rows.iter().map(|row| row.amount).sum();
+    push(sum, String::new(), None, "total");
     table.print(&mut out)?;
 
-    let advice = advice(summary);
+    let advice = advice(report);
     if !advice.is_empty() {
-        writeln!(
-            out,
-            "\n{} (the amounts overlap)",
-            out.screen.paint(HEADING, "Could be saved")
-        )?;
+        let heading = out.screen.paint(HEADING, "Could be saved");
+        writeln!(out, "\n{heading} (the amounts overlap)")?;
     }
     for advice in &advice {
         writeln!(out, "{:>9}  {}", byte_size(advice.saving), advice.text)?;
-        for (name, repeats) in advice.examples {
-            let line = format!(
-                "{:>20}  {}",
-                byte_size(repeats.amount.stored),
-                Printable(name.shown())
-            );
+        for example in advice.examples {
+            let name = Printable(example.name.shown());
+            let line = format!("{:>20}  {name}", byte_size(example.amount.stored));
             writeln!(out, "{}", shortened(line, out.screen.width))?;
         }
     }

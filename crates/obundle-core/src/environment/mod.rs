@@ -10,6 +10,7 @@ use crate::error::Limit;
 use crate::format::file::Checks;
 use crate::io::limits::Limits;
 use crate::options::Options;
+pub use crate::wording::parse_size;
 
 /// The caller's way to look up a variable. This crate has none of its own.
 #[derive(Clone, Copy)]
@@ -67,21 +68,4 @@ pub fn with_remedy(message: String, limit: Option<Limit>) -> String {
         Some(limit) => format!("{message}; {} raises it", variable(limit)),
         None => message,
     }
-}
-
-/// Reads `4096`, `64K` or `32GiB`. The units are powers of 1024.
-pub fn parse_size(text: &str) -> Result<u64, String> {
-    let lower = text.trim().to_ascii_lowercase();
-    let (digits, unit) = lower.split_at(
-        lower
-            .find(|c: char| !c.is_ascii_digit())
-            .unwrap_or(lower.len()),
-    );
-    let unit = unit.trim().trim_end_matches('b').trim_end_matches('i');
-    let power = ["", "k", "m", "g", "t"]
-        .iter()
-        .position(|known| *known == unit);
-    (digits.parse::<u64>().ok().zip(power))
-        .and_then(|(number, power)| number.checked_mul(1 << (10 * power)))
-        .ok_or_else(|| format!("'{text}' is not a number such as 4096, 64K or 32G"))
 }

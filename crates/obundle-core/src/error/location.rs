@@ -1,6 +1,7 @@
 //! Where a node is: in which file, member, section, container and image.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -204,6 +205,21 @@ impl Location {
 impl Default for Location {
     fn default() -> Self {
         Location::of_path(Path::new(""))
+    }
+}
+
+/// Two locations are equal if they name one node, whichever walks they come from.
+impl PartialEq for Location {
+    fn eq(&self, other: &Location) -> bool {
+        self.key() == other.key() && self.section == other.section
+    }
+}
+
+impl Eq for Location {}
+
+impl Hash for Location {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.key().hash(state);
     }
 }
 

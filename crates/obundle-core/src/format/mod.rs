@@ -20,7 +20,6 @@ use file::{Absence, FileFormat, Input, Sink};
 use image_info::Kind;
 pub(crate) use kpack::Marker;
 pub use scan::skip_zeros;
-pub use shares::Shares;
 
 /// The first that recognises a file reads it.
 const FORMATS: &[&dyn FileFormat] = &[

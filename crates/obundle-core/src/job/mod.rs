@@ -4,7 +4,10 @@
 pub mod check;
 #[allow(missing_docs, reason = "to be documented")]
 pub mod coverage;
+pub mod diff;
 mod reading;
 pub mod rewrite;
+pub mod size;
+pub mod unbundle;
 
-pub use reading::narrowed;
+pub use reading::{Remarks, narrowed};

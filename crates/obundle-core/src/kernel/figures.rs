@@ -2,23 +2,35 @@
 //! million of.
 
 use gpu_code_object::{Gpu, Kernel, Launch, Limiter};
-use serde::ser::{Serialize, SerializeStruct, Serializer};
 
-/// In the order of the JSON keys.
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// One figure, in the order of the JSON keys.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Field {
+    /// See [`Kernel::code_size`].
     CodeSize,
+    /// See [`Kernel::registers`].
     Registers,
+    /// See [`Kernel::sgprs`].
     Sgprs,
+    /// See [`Kernel::agprs`].
     Agprs,
+    /// See [`Kernel::vgpr_spills`].
     VgprSpills,
+    /// See [`Kernel::sgpr_spills`].
     SgprSpills,
+    /// See [`Kernel::spill_instructions`].
     SpillInstructions,
+    /// See [`Kernel::scratch`].
     Scratch,
+    /// See [`Kernel::shared`].
     Shared,
+    /// See [`Kernel::args_size`].
     ArgsSize,
+    /// See [`Kernel::max_threads`].
     MaxThreads,
+    /// See [`Kernel::wave_size`].
     WaveSize,
+    /// See [`Kernel::occupancy`].
     Occupancy,
 }
 
@@ -39,32 +51,40 @@ impl Field {
         (Field::WaveSize, "wave_size"),
         (Field::Occupancy, "occupancy"),
     ];
+    /// The counts of spills, of either vendor.
     pub const SPILLS: [Field; 3] = [
         Field::VgprSpills,
         Field::SgprSpills,
         Field::SpillInstructions,
     ];
 
+    /// Every figure.
     pub fn all() -> impl Iterator<Item = Field> {
         Field::KEYS.into_iter().map(|(field, _)| field)
     }
 
+    /// Its key in JSON and CSV.
     pub fn key(self) -> &'static str {
         Field::KEYS[self as usize].1
     }
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+/// All the figures of one kernel.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Figures {
     values: [u32; Field::KEYS.len()],
     /// One bit per field.
     known: u16,
+    /// See [`Kernel::spills`].
     pub spills: Option<bool>,
+    /// See [`Kernel::scratch_is_lower_bound`].
     pub scratch_is_lower_bound: bool,
+    /// What bounds the occupancy.
     pub limiter: Option<Limiter>,
 }
 
 impl Figures {
+    /// The figures of `kernel`, with its occupancy in `launch`.
     pub fn of(kernel: &Kernel<'_>, launch: Launch) -> Figures {
         let occupancy = kernel.occupancy(launch);
         let values = [
@@ -114,11 +134,7 @@ impl Figures {
         }
     }
 
-    pub fn forget(&mut self, field: Field) {
-        self.values[field as usize] = 0;
-        self.known &= !(1 << field as u16);
-    }
-
+    /// `None` if it is not recorded, or does not apply.
     pub fn get(&self, field: Field) -> Option<u32> {
         (self.known >> field as u16 & 1 == 1).then_some(self.values[field as usize])
     }
@@ -129,15 +145,5 @@ impl Figures {
             .into_iter()
             .filter_map(|field| self.get(field));
         self.spills.map(|_| counts.fold(0, u32::saturating_add))
-    }
-}
-
-impl Serialize for Figures {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut fields = serializer.serialize_struct("Figures", Field::KEYS.len() + 2)?;
-        Field::all().try_for_each(|field| fields.serialize_field(field.key(), &self.get(field)))?;
-        fields.serialize_field("scratch_is_lower_bound", &self.scratch_is_lower_bound)?;
-        fields.serialize_field("limiter", &self.limiter.map(Limiter::key))?;
-        fields.end()
     }
 }

@@ -1,8 +1,8 @@
 //! Kernels as reports show them.
 
 pub mod demangle;
-#[allow(missing_docs, reason = "to be documented")]
 pub mod figures;
+pub mod listing;
 pub mod names;
-#[allow(missing_docs, reason = "to be documented")]
+pub mod query;
 pub mod rows;

@@ -20,6 +20,14 @@ struct Forms {
 }
 
 impl Name {
+    /// A name that equals no other. It saves the memory of [`Names`] where none is kept for long.
+    pub fn unshared(text: &str) -> Name {
+        Name(Arc::new(Forms {
+            mangled: text.into(),
+            demangled: OnceLock::new(),
+        }))
+    }
+
     /// The name as it is in the file.
     pub fn as_str(&self) -> &str {
         &self.0.mangled
@@ -50,6 +58,12 @@ impl Name {
     /// An order that is quick to compare, but differs from run to run.
     pub fn address(&self) -> usize {
         Arc::as_ptr(&self.0).addr()
+    }
+}
+
+impl Default for Name {
+    fn default() -> Name {
+        Name::unshared("")
     }
 }
 
@@ -100,12 +114,7 @@ impl Names {
         let mut shard = shard.lock().unwrap_or_else(PoisonError::into_inner);
         shard
             .entry(key)
-            .or_insert_with(|| {
-                Name(Arc::new(Forms {
-                    mangled: text.into(),
-                    demangled: OnceLock::new(),
-                }))
-            })
+            .or_insert_with(|| Name::unshared(text))
             .clone()
     }
 }

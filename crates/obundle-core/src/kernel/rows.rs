@@ -3,14 +3,15 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use gpu_code_object::{Detail, Kernel, Needs, Version};
+use gpu_code_object::{Detail, Kernel, Limiter, Needs, NextStep, Target, Version};
 use serde::ser::SerializeStruct;
 use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
 
 use crate::error::{Cause, FileName, Location};
 use crate::format::image_info::{ImageInfo, Kind};
-use crate::kernel::figures::Figures;
-use crate::options::select::Selection;
+use crate::kernel::figures::{Field, Figures};
+use crate::kernel::names::Name;
 
 /// The value of `schema`.
 pub const SCHEMA: u32 = 1;
@@ -24,6 +25,7 @@ pub struct Remark {
 }
 
 impl Remark {
+    /// A remark on the file that `location` is in.
     pub fn new(location: &Location, message: String) -> Remark {
         let file = FileName(location.clone());
         Remark { file, message }
@@ -33,20 +35,31 @@ impl Remark {
 /// One image.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct ImageRow<'a> {
+    /// Where it is.
     #[serde(flatten)]
     pub location: Location,
+    /// A bundle entry's ID.
     pub id: Option<&'a str>,
+    /// `None` for the host.
     pub target: Option<&'a str>,
+    /// What it holds.
     pub kind: Kind,
+    /// Its length once decompressed.
     pub size: u64,
+    /// Its bytes in the container, or its share of a stream.
     pub stored_size: u64,
+    /// `zstd`, `zlib` or `lz4`.
     pub compression: Option<&'static str>,
+    /// Whether an earlier image of the container has the same ID.
     pub duplicate: bool,
+    /// Where it starts in the file on disk, unless it is compressed.
     pub offset: Option<u64>,
+    /// That of an AMD code object, or the ISA of PTX.
     pub version: Option<String>,
 }
 
 impl<'a> ImageRow<'a> {
+    /// The row for `image`.
     pub fn new(location: Location, image: &'a ImageInfo) -> Self {
         ImageRow {
             location,
@@ -67,49 +80,112 @@ impl<'a> ImageRow<'a> {
     }
 }
 
-/// One kernel in one image.
-#[derive(Clone, Default, Serialize)]
-pub struct KernelRow<'a> {
-    #[serde(flatten)]
-    pub location: Cow<'a, Location>,
-    pub target: &'a str,
+/// The image that a kernel is in.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Origin {
+    /// Where it is.
+    pub location: Location,
+    /// Its label or, without one, its own target.
+    pub target: Target,
+    /// The same as text.
+    pub target_name: String,
+    /// Machine code or PTX.
     pub kind: Kind,
-    pub name: &'a str,
-    #[serde(flatten)]
-    pub figures: Figures,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub demangled: Option<&'a str>,
-    /// `Some(None)` if the arguments were asked for and the file does not record them.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub args: Option<Option<&'a [Argument]>>,
 }
 
-impl KernelRow<'_> {
-    /// Whether `selection` admits the image that a saved row with this target and kind came from.
-    pub fn is_selected(selection: &Selection, target: &str, kind: Kind) -> bool {
-        let id = (kind == Kind::Amdgpu).then(|| format!("hipv4-amdgcn-amd-amdhsa--{target}"));
-        selection.admits(&ImageInfo {
-            id: id.and_then(|id| id.parse().ok()),
-            kind,
-            ..ImageInfo::labelled(target, 0)
-        })
+/// One kernel in one image, in a form that outlives its code object.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct KernelRow {
+    /// The image.
+    pub origin: Arc<Origin>,
+    /// The mangled name.
+    pub name: Name,
+    /// What it uses.
+    pub figures: Figures,
+    /// `None` if they were not asked for, or are not recorded.
+    pub arguments: Option<Arc<[Argument]>>,
+    /// What would raise its occupancy, if that was asked for.
+    pub next_step: Option<Box<NextStep>>,
+}
+
+/// The value of one key of a row. Text is borrowed, since it is most of the bytes.
+pub enum Cell<'a> {
+    /// A string.
+    Text(Cow<'a, str>),
+    /// Any value.
+    Value(Value),
+}
+
+/// One key of a [`KernelRow`].
+#[derive(Clone, Copy)]
+pub struct Column {
+    /// The key in JSON, and the heading in CSV.
+    pub key: &'static str,
+    read: Read,
+}
+
+#[derive(Clone, Copy)]
+enum Read {
+    Text(fn(&KernelRow) -> Cow<'_, str>),
+    Value(fn(&KernelRow) -> Value),
+    Figure(Field),
+}
+
+impl Column {
+    /// All of them in order, the last two being `demangled` and `args`.
+    #[rustfmt::skip]
+    pub fn all() -> impl Iterator<Item = Column> {
+        let before = [
+            ("path", Read::Text(|row| row.origin.location.path().to_string_lossy())),
+            ("members", Read::Value(|row| row.origin.location.members().into())),
+            ("section", Read::Value(|row| row.origin.location.section().into())),
+            ("container", Read::Value(|row| row.origin.location.container().into())),
+            ("image", Read::Value(|row| row.origin.location.image().into())),
+            ("target", Read::Text(|row| row.origin.target_name.as_str().into())),
+            ("kind", Read::Text(|row| row.origin.kind.name().into())),
+            ("name", Read::Text(|row| row.name.as_str().into())),
+        ];
+        let figures = Field::all().map(|field| (field.key(), Read::Figure(field)));
+        let after = [
+            ("scratch_is_lower_bound", Read::Value(|row| row.figures.scratch_is_lower_bound.into())),
+            ("limiter", Read::Value(|row| row.figures.limiter.map(Limiter::key).into())),
+            ("demangled", Read::Text(|row| row.name.demangled().into())),
+            ("args", Read::Value(|row| json!(row.arguments))),
+        ];
+        before.into_iter().chain(figures).chain(after).map(|(key, read)| Column { key, read })
+    }
+
+    /// Its value in `row`.
+    pub fn cell(self, row: &KernelRow) -> Cell<'_> {
+        match self.read {
+            Read::Text(read) => Cell::Text(read(row)),
+            Read::Value(read) => Cell::Value(read(row)),
+            Read::Figure(field) => Cell::Value(row.figures.get(field).into()),
+        }
     }
 }
 
 /// One argument of a kernel.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct Argument {
+    /// Where it lies in the argument block.
     pub offset: u32,
+    /// Its size in bytes.
     pub size: u32,
+    /// AMD's value kind, such as `global_buffer`.
     pub kind: Option<String>,
+    /// Its type in the source or in the PTX.
     #[serde(rename = "type")]
     pub type_name: Option<String>,
+    /// Its name there.
     pub name: Option<String>,
 }
 
 impl Argument {
     /// `None` if the file does not record them.
-    pub fn all_of(kernel: &Kernel<'_>) -> Result<Option<Arc<[Argument]>>, Cause> {
+    pub(crate) fn all_of(kernel: &Kernel<'_>) -> Result<Option<Arc<[Argument]>>, Cause> {
         if matches!(kernel.detail, Detail::Amdgpu(detail) if detail.lacks_metadata) {
             return Ok(None);
         }

@@ -1,5 +1,7 @@
 //! Numbers and lists as people read them.
 
+pub mod printable;
+
 /// `1,234,567`
 pub fn grouped(number: impl TryInto<u64>) -> String {
     let number = number.try_into().unwrap_or(u64::MAX);
@@ -28,6 +30,14 @@ pub fn byte_size(bytes: u64) -> String {
         Some((unit, name)) => format!("{:.1} {name}", bytes as f64 / unit),
         None => format!("{bytes} B"),
     }
+}
+
+/// Reads `4096`, `64K`, `1.5G` or `32GiB`. The units are powers of 1024.
+pub fn parse_size(text: &str) -> Result<u64, String> {
+    let size = parse_size::Config::new()
+        .with_binary()
+        .parse_size(text.trim());
+    size.map_err(|_| format!("'{text}' is not a number such as 4096, 64K or 32G"))
 }
 
 /// `A`, `A and B`, `A, B, and C`

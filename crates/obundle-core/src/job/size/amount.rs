@@ -3,8 +3,10 @@
 use std::iter::Sum;
 use std::ops::AddAssign;
 
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+/// A number of bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 pub struct Amount {
+    /// On disk. Within a compressed stream, a share in proportion to `size`.
     #[serde(rename = "stored_size")]
     pub stored: u64,
     /// Decompressed.

@@ -2,7 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use obundle_core::{Kind, Location};
+use crate::error::Location;
+use crate::format::image_info::Kind;
 
 /// Leaves room for the rest of a name within the 255 bytes that file systems allow.
 const MAX_PART_LEN: usize = 80;

@@ -3,28 +3,26 @@
 //! The tool gets an ELF file with nothing but the wanted kernels' code. That is quick however large
 //! the code object is, and works without symbols and for the old versions that LLVM now refuses.
 
-use anyhow::{Context, Result, ensure};
-use gpu_code_object::{Kernel, Target};
+use gpu_code_object::{Kernel, Target, Vendor};
 
-use super::listing::{ADDRESS, Listing};
-use super::tool::Tool;
+use super::{ADDRESS, Disassemblers, Listing, no_instructions};
+use crate::error::Cause;
 
 const HEADER_LEN: usize = 64;
 const SECTION_HEADER_LEN: u16 = 64;
 const SECTION_NAMES: &[u8] = b"\0.text\0\0";
 
 pub fn list(
-    tool: &Tool,
+    tools: &dyn Disassemblers,
     target: &Target,
     data: &[u8],
     kernels: &[Kernel<'_>],
-) -> Result<Vec<Listing>> {
-    let locate =
-        |kernel: &Kernel<'_>| format!("the file does not say where the code of {} is", kernel.name);
-    let codes = kernels
-        .iter()
-        .map(|kernel| kernel.code.with_context(|| locate(kernel)));
-    let codes = codes.collect::<Result<Vec<_>>>()?;
+) -> Result<Vec<Listing>, Cause> {
+    if let Some(Kernel { name, .. }) = kernels.iter().find(|kernel| kernel.code.is_none()) {
+        let problem = format!("the file does not say where the code of {name} is");
+        return Err(Cause::Unsupported(problem));
+    }
+    let codes: Vec<_> = kernels.iter().filter_map(|kernel| kernel.code).collect();
     let processor = target.processor();
     let mut arguments = vec![
         "-d".to_owned(),
@@ -35,11 +33,12 @@ pub fn list(
     if kernels[0].wave_size == Some(64) && processor.starts_with("gfx1") {
         arguments.push("--mattr=+wavefrontsize64".to_owned());
     }
-    tool.run(&arguments, &elf_of(&data[..HEADER_LEN], &codes), |output| {
-        ensure!(
-            !output.contains("is not a recognized processor"),
-            "does not know {processor}; install a newer LLVM"
-        );
+    let input = elf_of(&data[..HEADER_LEN], &codes);
+    tools.run(Vendor::Amd, &arguments, &input, &|output| {
+        if output.contains("is not a recognized processor") {
+            let problem = format!("does not know {processor}; install a newer LLVM");
+            return Err(Cause::Unsupported(problem));
+        }
         let mut sections = output.split("Disassembly of section").skip(1);
         let listings = codes.iter().map(|code| match code {
             [] => Some(Listing::default()),
@@ -48,9 +47,7 @@ pub fn list(
                 .map(parse)
                 .filter(|listing| !listing.shown.is_empty()),
         });
-        listings
-            .collect::<Option<_>>()
-            .context("printed no instructions")
+        listings.collect::<Option<_>>().ok_or_else(no_instructions)
     })
 }
 

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use obundle_core::kernel::demangle::{template, without_signature};
-use obundle_core::kernel::names::{Name, parse_pattern};
+use crate::kernel::demangle::{template, without_signature};
+use crate::kernel::names::{Name, parse_pattern};
 use regex::bytes::Regex;
 
 use super::snapshot::Instance;
@@ -39,7 +39,11 @@ pub fn take<'a>(
     let mut pairs = take_unique(removed, added, &[], without_signature);
     pairs.extend(take_unique(removed, added, &[], without_generated_parts));
     // Other template arguments make another kernel, unless the template has only this instance.
-    let rivals = Vec::from_iter(kept.iter().copied().chain(pairs.iter().map(|pair| pair.1)));
+    let rivals: Vec<_> = kept
+        .iter()
+        .copied()
+        .chain(pairs.iter().map(|pair| pair.1))
+        .collect();
     pairs.extend(take_unique(removed, added, &rivals, template));
     pairs
 }

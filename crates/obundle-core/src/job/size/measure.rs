@@ -1,13 +1,17 @@
 //! Divides one container among its images, their kernels and their sections.
 
+use crate::error::{Cause, Location};
+use crate::format::container::Layout;
+use crate::format::image_info::{ImageInfo, Kind};
+use crate::format::shares::Shares;
+use crate::job::rewrite::{Estimate, estimate};
+use crate::kernel::names::{Name, Names};
+use crate::tree::Container;
+use crate::tree::walk::Reader;
 use gpu_code_object::{CodeObject, Role};
-use obundle_core::format::Shares;
-use obundle_core::job::rewrite::{Estimate, estimate};
-use obundle_core::kernel::names::{Name, Names};
-use obundle_core::{Cause, Container, ImageInfo, Kind, Layout, Location, Reader};
 
 use super::amount::Amount;
-use super::{Args, By};
+use super::{By, Request};
 
 /// A piece of an image.
 pub struct Part {
@@ -40,7 +44,9 @@ pub struct Measured {
 }
 
 pub struct Meter<'a> {
-    pub args: &'a Args,
+    pub request: &'a Request,
+    /// Whether only some images or kernels count.
+    pub is_filtered: bool,
     pub names: &'a Names,
 }
 
@@ -106,7 +112,7 @@ impl Meter<'_> {
             add(image, None).expect("nothing is parsed without a payload");
         }
 
-        let overhead = if self.args.is_filtered() {
+        let overhead = if self.is_filtered {
             0
         } else {
             extent.saturating_sub(in_images)
@@ -149,7 +155,8 @@ impl Meter<'_> {
         };
         let Some(payload) = payload else {
             let whole = || part(&format!("[{}]", kind.name()), amount, None);
-            (measured.symbols, measured.sections) = (vec![whole()], vec![whole()]);
+            measured.symbols.push(whole());
+            measured.sections.push(whole());
             return Ok(self.filtered(measured));
         };
         let object = CodeObject::parse(payload)?;
@@ -174,7 +181,7 @@ impl Meter<'_> {
             if role == Role::Debug {
                 measured.debug += amount;
             }
-            let name = match self.args.by {
+            let name = match self.request.by {
                 By::Section => stem,
                 By::Category if kind == Kind::Ptx => "ptx",
                 By::Category => &role.to_string(),
@@ -185,20 +192,12 @@ impl Meter<'_> {
 
         let (kernels, functions) = (container.kernels(&object)?, object.functions()?);
         container.count_kernels(functions.len())?;
-        let kernels = kernels.iter().map(|kernel| {
-            (
-                kernel.name,
-                kernel.footprint,
-                Some(kernel.code_size().unwrap_or(0)),
-            )
-        });
-        let functions = functions.iter().map(|function| {
-            (
-                function.name,
-                function.footprint,
-                Some(function.code.len() as u64),
-            )
-        });
+        let kernels = kernels
+            .iter()
+            .map(|it| (it.name, it.footprint, it.code_size().or(Some(0))));
+        let functions = functions
+            .iter()
+            .map(|it| (it.name, it.footprint, Some(it.code.len() as u64)));
         let rest = [
             ("[debug information]", measured.debug.size, None),
             ("[symbols, tables and shared data]", u64::MAX, None),
@@ -216,7 +215,7 @@ impl Meter<'_> {
 
     /// With `--name`, an image is no more than its matching kernels.
     fn filtered(&self, mut image: MeasuredImage) -> MeasuredImage {
-        let Some(regex) = &self.args.name else {
+        let Some(regex) = &self.request.name else {
             return image;
         };
 

@@ -1,39 +1,59 @@
 //! All that is compared of one side.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 use std::sync::Arc;
 
-use anyhow::Result;
-use gpu_code_object::{CodeObject, Launch, Target, stable_name};
-use obundle_core::kernel::figures::Figures;
-use obundle_core::kernel::names::{Name, Names};
-use obundle_core::{Cause, Container, Error, Event, ImageInfo, Kind, Location, Reader};
-use serde::Serialize;
+use gpu_code_object::{CodeObject, Gpu, Launch, Target, stable_name};
+use serde::{Serialize, Serializer};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::file_name::{FileKey, FileName};
 use super::input::Input;
-use crate::cli::outcome::Outcome;
+use crate::error::{Cause, Error, Location, Result};
+use crate::format::image_info::{ImageInfo, Kind};
+use crate::job::Remarks;
+use crate::kernel::figures::Figures;
+use crate::kernel::names::{Name, Names};
+use crate::tree::Container;
+use crate::tree::walk::{Event, Reader};
 
-/// PTX counts as a target of its own, under nvcc's name for it. It sorts as GPUs do.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+/// What kernels are matched by besides their names. It sorts as GPUs do.
+///
+/// That is the selection's GPU or else the image's target, with PTX under nvcc's name for it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TargetName(Option<Target>, String);
 
 impl TargetName {
-    pub fn new(label: Option<Target>, name: &str, kind: Kind) -> TargetName {
-        match (label, kind) {
-            (Some(label), Kind::Ptx) => {
-                TargetName(Some(label.to_virtual()), label.to_virtual().to_string())
-            }
-            (label, _) => TargetName(label, name.to_owned()),
-        }
+    pub(super) fn new(
+        label: Option<&Target>,
+        name: &str,
+        kind: Kind,
+        gpu: Option<&Gpu>,
+    ) -> TargetName {
+        let target = match (gpu, label, kind) {
+            (Some(gpu), ..) => gpu.target().clone(),
+            (None, Some(label), Kind::Ptx) => label.to_virtual(),
+            _ => return TargetName(label.cloned(), name.to_owned()),
+        };
+        TargetName(Some(target.clone()), target.to_string())
     }
 
-    fn of(image: &ImageInfo) -> TargetName {
-        TargetName::new(image.label.clone(), image.target_name(), image.kind)
-    }
-
+    /// Such as `gfx90a:xnack-` or `compute_90`.
     pub fn as_str(&self) -> &str {
         &self.1
+    }
+}
+
+impl fmt::Display for TargetName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+impl Serialize for TargetName {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.as_str())
     }
 }
 
@@ -54,45 +74,38 @@ pub enum Place {
     Saved(SavedLocation),
 }
 
-impl Place {
-    pub fn is_saved_as(&self, other: &Place) -> bool {
-        matches!((self, other), (Place::Saved(a), Place::Saved(b)) if a == b)
-    }
-}
-
+/// The image that a kernel is in.
 pub struct Origin {
     pub place: Place,
+    pub file: FileKey,
+    pub is_ptx: bool,
     pub target: TargetName,
     /// The same target, in a form that is quick to compare.
-    target_key: Name,
-}
-
-impl Origin {
-    pub fn new(place: Place, target: TargetName, names: &Names) -> Arc<Origin> {
-        Arc::new(Origin {
-            place,
-            target_key: names.intern(target.as_str()),
-            target,
-        })
-    }
+    pub target_key: Name,
 }
 
 /// One copy of a kernel.
+#[derive(Clone)]
 pub struct Instance {
-    pub origin: Arc<Origin>,
+    /// The mangled name.
     pub name: Name,
-    stable_name: Name,
+    /// What it uses. A baseline may lack any figure.
     pub figures: Figures,
+    pub(super) origin: Arc<Origin>,
+    pub(super) stable_name: Name,
     /// `None` in a baseline.
-    pub code_hash: Option<u64>,
-    pub knows_limiter: bool,
-    pub knows_stack_bound: bool,
-    /// Whether the baseline on the other side was written by rules that give this kernel another occupancy.
-    pub has_disputed_occupancy: bool,
+    pub(super) code_hash: Option<u64>,
+    pub(super) knows_limiter: bool,
+    pub(super) knows_stack_bound: bool,
 }
 
 impl Instance {
-    pub fn new(origin: Arc<Origin>, name: &str, figures: Figures, names: &Names) -> Instance {
+    pub(super) fn new(
+        origin: Arc<Origin>,
+        name: &str,
+        figures: Figures,
+        names: &Names,
+    ) -> Instance {
         let (interned, stable) = (names.intern(name), stable_name(name));
         Instance {
             origin,
@@ -106,23 +119,49 @@ impl Instance {
             code_hash: None,
             knows_limiter: true,
             knows_stack_bound: true,
-            has_disputed_occupancy: false,
+        }
+    }
+
+    /// What it is for.
+    pub fn target(&self) -> &TargetName {
+        &self.origin.target
+    }
+
+    /// Its image, unless it comes from a baseline.
+    pub fn location(&self) -> Option<&Location> {
+        match &self.origin.place {
+            Place::Found(location) => Some(location),
+            Place::Saved(_) => None,
         }
     }
 
     /// Equal for the instances, on either side, that are one kernel for one target.
-    pub fn key(&self) -> (usize, usize) {
+    pub(super) fn key(&self) -> (usize, usize) {
         (self.origin.target_key.address(), self.stable_name.address())
     }
 
-    pub fn contents(&self) -> (&Figures, Option<u64>) {
+    pub(super) fn contents(&self) -> (&Figures, Option<u64>) {
         (&self.figures, self.code_hash)
     }
 }
 
 #[derive(Default)]
-pub struct Snapshot {
+pub struct FileTargets {
+    pub name: FileName,
     pub targets: BTreeSet<TargetName>,
+    /// Whether it may have code whose kernels were not read.
+    pub may_hide_kernels: bool,
+}
+
+#[derive(Default)]
+pub struct Snapshot {
+    pub is_baseline: bool,
+    pub remarks: Remarks,
+    /// `None` for a baseline.
+    pub length: Option<u64>,
+    pub targets: BTreeSet<TargetName>,
+    /// All but the archives and directories that have device code further down.
+    pub files: BTreeMap<FileKey, FileTargets>,
     pub kernels: Vec<Instance>,
     /// The target and a hash of each image whose kernels cannot be read, in containers that have no
     /// others.
@@ -133,8 +172,6 @@ pub struct Snapshot {
     pub skipped_ptx: usize,
     /// For a baseline: whether it was written with `--ptx`.
     pub has_ptx: bool,
-    /// For a baseline: whether its occupancies go by metadata alone.
-    pub predates_descriptors: bool,
     /// For a baseline: whether no row has a figure that could show a regression.
     pub lacks_figures: bool,
     /// For files: whether any is of a kind that can hold device code.
@@ -148,6 +185,24 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    pub fn is_unread(&self) -> bool {
+        self.targets.is_empty() && !self.remarks.errors.is_empty()
+    }
+
+    /// Says why the side cannot be compared, in place of any notes.
+    pub fn fail(&mut self, error: Error) {
+        self.remarks.notes.clear();
+        self.remarks.errors.push(error);
+    }
+
+    /// The entry for a file, which is made if there is none.
+    pub fn file(&mut self, key: FileKey, name: FileName) -> &mut FileTargets {
+        self.files.entry(key).or_insert_with(|| FileTargets {
+            name,
+            ..FileTargets::default()
+        })
+    }
+
     /// Why kernels that only `other` lists may be here too, unread. Unreadable code that both sides
     /// have as much of is no reason, or a package that ships some could never drop a kernel.
     pub fn may_hide_kernels_of(&self, other: &Snapshot) -> Vec<Error> {
@@ -163,9 +218,9 @@ impl Snapshot {
     }
 }
 
-/// Takes snapshots of binaries.
-#[derive(Clone, Copy)]
+/// Takes the snapshot of a binary.
 pub struct Snapshotter<'a> {
+    pub input: &'a Input<'a>,
     pub names: &'a Names,
     pub launch: Launch,
     /// The other side, if it is a baseline. Only what that could have listed is compared.
@@ -173,15 +228,18 @@ pub struct Snapshotter<'a> {
 }
 
 impl Snapshotter<'_> {
-    pub fn take(self, input: &Input<'_>) -> Result<(Snapshot, Outcome)> {
-        let inspect =
-            |container: &Container, reader: &mut Reader, emit: &mut dyn FnMut(Snapshot)| {
-                emit(self.of(container, reader));
-            };
-        let mut all = Snapshot::default();
-        let outcome = input.walk(inspect, |event| {
+    pub fn take(&self) -> Result<Snapshot> {
+        let inspect = |container: &Container, reader: &mut Reader, emit: &mut dyn FnMut(_)| {
+            let (key, name) = self.file_of(container.location());
+            emit((self.of(container, &key, reader), key, name));
+        };
+        let (mut all, mut remarks, mut length) = (Snapshot::default(), Remarks::default(), 0);
+        remarks.read(&self.input.walk(), self.input.monitor, inspect, |event| {
             match event {
-                Event::Item(part) => {
+                Event::Item((part, key, name)) => {
+                    let file = all.file(key, name);
+                    file.may_hide_kernels |= !part.opaque.is_empty();
+                    file.targets.extend(part.targets.iter().cloned());
                     all.targets.extend(part.targets);
                     all.kernels.extend(part.kernels);
                     all.opaque.extend(part.opaque);
@@ -190,23 +248,42 @@ impl Snapshotter<'_> {
                         all.functions.entry(key).or_default().extend(hashes);
                     }
                     all.skipped_ptx += part.skipped_ptx;
-                    (all.has_binary, all.has_containers) = (true, true);
+                    all.has_binary = true;
+                    all.has_containers = true;
                 }
                 Event::FileEnd(end) => {
-                    all.has_binary = all.has_binary || input.is_binary(end.location.path());
+                    length += end.size_on_disk;
+                    all.has_binary = all.has_binary || self.input.is_binary(end.location.path());
                     all.unreadable.extend(end.hidden_code());
+                    if end.findings == 0 {
+                        let (key, name) = self.file_of(&end.location);
+                        all.file(key, name).may_hide_kernels |= end.absence.is_some();
+                    }
                 }
                 _ => {}
             }
             Ok(())
         })?;
-        Ok((all, outcome))
+        Ok(Snapshot {
+            remarks,
+            length: Some(length),
+            ..all
+        })
     }
 
-    fn of(self, container: &Container, reader: &mut Reader) -> Snapshot {
+    fn file_of(&self, location: &Location) -> (FileKey, FileName) {
+        let name = FileName::new(location.path().to_string_lossy().into(), location.members());
+        (name.key(&self.input.path.to_string_lossy()), name)
+    }
+
+    fn of(&self, container: &Container, file: &FileKey, reader: &mut Reader) -> Snapshot {
+        let gpu = self.input.options.selection.gpu();
+        let target_of = |image: &ImageInfo| {
+            TargetName::new(image.label.as_ref(), image.target_name(), image.kind, gpu)
+        };
         let devices = || container.selected().filter(|image| image.is_device_code());
         let mut snapshot = Snapshot {
-            targets: devices().map(TargetName::of).collect(),
+            targets: devices().map(target_of).collect(),
             ..Snapshot::default()
         };
         // PTX beside machine code would only say everything twice.
@@ -216,16 +293,22 @@ impl Snapshotter<'_> {
             snapshot
                 .targets
                 .retain(|target| baseline.targets.contains(target));
-            compares_ptx = baseline.has_ptx;
+            // A baseline for a GPU always has the PTX that the GPU loads.
+            compares_ptx = baseline.has_ptx || gpu.is_some();
         }
-        let checks_descriptors = self.baseline.is_some_and(|it| it.predates_descriptors);
         let is_compared = |kind: Kind| kind.is_machine_code() || kind == Kind::Ptx && compares_ptx;
         let mut compared = 0;
         let is_wanted = |image: &ImageInfo| image.is_selected && is_compared(image.kind);
         reader.read(container, is_wanted, |image, payload| {
             compared += 1;
-            let place = Place::Found(container.location_of(image));
-            let origin = Origin::new(place, TargetName::of(image), self.names);
+            let target = target_of(image);
+            let origin = Arc::new(Origin {
+                place: Place::Found(container.location_of(image)),
+                file: file.clone(),
+                is_ptx: image.kind == Kind::Ptx,
+                target_key: self.names.intern(target.as_str()),
+                target,
+            });
             let object = CodeObject::parse(payload)?;
             let kernels = container.kernels(&object)?;
             for function in object.functions()? {
@@ -246,8 +329,6 @@ impl Snapshotter<'_> {
                     kernel.name,
                     instance.stable_name.as_str(),
                 ));
-                instance.has_disputed_occupancy =
-                    checks_descriptors && kernel.descriptor_changes_occupancy(self.launch);
                 snapshot.kernels.push(instance);
             }
             Ok(())
@@ -258,7 +339,7 @@ impl Snapshotter<'_> {
                 image.is_selected && image.is_device_code() && image.kind != Kind::Ptx
             };
             reader.read(container, is_opaque, |image, payload| {
-                (snapshot.opaque).insert((TargetName::of(image), xxh3_64(payload)));
+                snapshot.opaque.insert((target_of(image), xxh3_64(payload)));
                 Ok(())
             });
             if !snapshot.opaque.is_empty() {
@@ -270,13 +351,10 @@ impl Snapshotter<'_> {
 }
 
 fn code_hash(code: &[u8], kind: Kind, name: &str, stable_name: &str) -> u64 {
-    match kind == Kind::Ptx && stable_name != name {
-        // PTX spells out the name in each of the parameters.
-        true => xxh3_64(
-            String::from_utf8_lossy(code)
-                .replace(name, stable_name)
-                .as_bytes(),
-        ),
-        false => xxh3_64(code),
+    if kind != Kind::Ptx || stable_name == name {
+        return xxh3_64(code);
     }
+    // PTX spells out the name in each of the parameters.
+    let text = String::from_utf8_lossy(code).replace(name, stable_name);
+    xxh3_64(text.as_bytes())
 }

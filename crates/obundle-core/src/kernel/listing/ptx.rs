@@ -2,7 +2,7 @@
 
 use gpu_code_object::Kernel;
 
-use super::listing::{Listing, without_numbers_after};
+use super::{Listing, without_numbers_after};
 
 pub fn list(kernel: &Kernel<'_>) -> Listing {
     let mut listing = Listing::default();

@@ -5,17 +5,17 @@ use std::fmt;
 use std::sync::Arc;
 
 use gpu_code_object::{Limiter, Target, Vendor};
-use obundle_core::kernel::figures::{Field, Figures};
-use obundle_core::kernel::names::Names;
-use obundle_core::kernel::rows::KernelRow;
-use obundle_core::wording::counted;
-use obundle_core::{Cause, Kind, Location, Selection};
 use serde::Deserialize;
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
+use super::file_name::FileName;
 use super::input::Input;
 use super::snapshot::{Instance, Origin, Place, SavedLocation, Snapshot, TargetName};
-use crate::cli::outcome::Outcome;
+use crate::format::image_info::{ImageInfo, Kind};
+use crate::kernel::figures::Figures;
+use crate::kernel::names::Names;
+use crate::options::select::Selection;
+use crate::wording::counted;
 
 /// `--fields` can leave out any key, and what is left out is unknown.
 #[derive(Deserialize)]
@@ -52,11 +52,6 @@ fn present<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Option<String>>
 }
 
 impl Row {
-    /// Whether it is whole but has no limiter, as in versions that did not read kernel descriptors.
-    fn predates_descriptors(&self) -> bool {
-        self.limiter.is_none() && self.image.is_some() && self.scratch_is_lower_bound.is_some()
-    }
-
     fn can_show_regression(&self) -> bool {
         let figures = [
             self.vgpr_spills,
@@ -104,17 +99,6 @@ impl Row {
             .iter()
             .flatten()
             .find_map(|key| Limiter::from_key(key));
-        // Those versions wrote 0 for some counts that they could not find.
-        if self.predates_descriptors() {
-            for field in [Field::CodeSize, Field::Registers, Field::Sgprs] {
-                if figures.get(field) == Some(0) {
-                    figures.forget(field);
-                }
-            }
-            if self.registers == Some(0) {
-                figures.forget(Field::Occupancy);
-            }
-        }
         figures
     }
 }
@@ -136,19 +120,23 @@ struct Baseline<'a> {
     targets: HashMap<SavedTarget, Option<(TargetName, Kind)>>,
     rows: usize,
     errors: Vec<Remark>,
+    /// The GPU that it was written for.
+    gpu: Option<String>,
 }
 
-pub fn read(input: &Input<'_>, names: &Names) -> (Snapshot, Outcome) {
+pub fn read(input: &Input<'_>, names: &Names) -> Snapshot {
     let mut baseline = Baseline {
         names,
         selection: &input.options.selection,
         snapshot: Snapshot {
+            is_baseline: true,
             lacks_figures: true,
             ..Snapshot::default()
         },
         targets: HashMap::new(),
         rows: 0,
         errors: Vec::new(),
+        gpu: None,
     };
     let parsed = input
         .text()
@@ -158,6 +146,7 @@ pub fn read(input: &Input<'_>, names: &Names) -> (Snapshot, Outcome) {
             json.deserialize_map(Document(&mut baseline))?;
             json.end()
         });
+    let gpu = baseline.selection.gpu().map(|gpu| gpu.to_string());
     let problem = match (parsed, &baseline.errors[..]) {
         (Err(error), _) => {
             format!("not a baseline from `kernels --json`, with at least target and name: {error}")
@@ -171,11 +160,33 @@ pub fn read(input: &Input<'_>, names: &Names) -> (Snapshot, Outcome) {
         (Ok(()), []) if baseline.rows == 0 => {
             "the baseline lists no kernels; write one with `kernels --json`".to_owned()
         }
-        (Ok(()), []) => return (baseline.snapshot, Outcome::default()),
+        (Ok(()), []) => match &baseline.gpu {
+            own if *own == gpu => return baseline.snapshot,
+            Some(own) => format!("the baseline was written with --gpu {own}; give the same"),
+            None => "the baseline was written without --gpu; write it again with that".to_owned(),
+        },
     };
-    let mut outcome = Outcome::default();
-    outcome.add_error(&Cause::Unsupported(problem).at(&Location::of_path(input.path)));
-    (Snapshot::default(), outcome)
+    let mut unread = Snapshot {
+        is_baseline: true,
+        ..Snapshot::default()
+    };
+    unread.fail(input.error(problem));
+    unread
+}
+
+/// Whether `selection` admits the image that a row with this target and kind came from.
+fn is_selected(selection: &Selection, target: &str, kind: Kind) -> bool {
+    let id = (kind == Kind::Amdgpu).then(|| format!("hipv4-amdgcn-amd-amdhsa--{target}"));
+    let is_admitted = selection.admits(&ImageInfo {
+        id: id.and_then(|id| id.parse().ok()),
+        kind,
+        ..ImageInfo::labelled(target, 0)
+    });
+    // A baseline is for the selection's GPU, or else it is refused.
+    if is_admitted {
+        selection.note_loaded(0);
+    }
+    is_admitted
 }
 
 impl Baseline<'_> {
@@ -185,8 +196,8 @@ impl Baseline<'_> {
         let selected = self.targets.entry(key).or_insert_with(|| {
             let label = row.target.parse().ok();
             let kind = row.kind(label.as_ref());
-            KernelRow::is_selected(self.selection, &row.target, kind)
-                .then(|| (TargetName::new(label, &row.target, kind), kind))
+            let name = TargetName::new(label.as_ref(), &row.target, kind, self.selection.gpu());
+            is_selected(self.selection, &row.target, kind).then_some((name, kind))
         });
         let snapshot = &mut self.snapshot;
         snapshot.lacks_figures &= !row.can_show_regression();
@@ -194,21 +205,39 @@ impl Baseline<'_> {
         let Some((target, kind)) = selected else {
             return;
         };
-        snapshot.predates_descriptors |= row.predates_descriptors();
         let figures = row.figures(*kind);
-        let place = Place::Saved(SavedLocation {
+        let saved = SavedLocation {
             path: row.path.take(),
             members: row.members.take(),
             section: row.section.take(),
             container: row.container,
             image: row.image,
-        });
-        let last = snapshot.kernels.last().map(|kernel| &kernel.origin);
-        let is_same =
-            |origin: &&Arc<Origin>| origin.target == *target && origin.place.is_saved_as(&place);
-        let origin = last.filter(is_same).cloned().unwrap_or_else(|| {
+        };
+        let is_ptx = *kind == Kind::Ptx;
+        let is_same = |origin: &Arc<Origin>| {
+            (&origin.target, origin.is_ptx) == (target, is_ptx)
+                && matches!(&origin.place, Place::Saved(own) if *own == saved)
+        };
+        let last = snapshot.kernels.last().map(|kernel| kernel.origin.clone());
+        let origin = last.filter(is_same).unwrap_or_else(|| {
+            let path = saved.path.clone().unwrap_or_default();
+            let name = FileName::new(path, saved.members.as_deref().unwrap_or_default());
+            let file = name.key("");
             snapshot.targets.insert(target.clone());
-            Origin::new(place, target.clone(), self.names)
+            // Without paths, all files would count as one that has every target.
+            if saved.path.is_some() && saved.members.is_some() {
+                snapshot
+                    .file(file.clone(), name)
+                    .targets
+                    .insert(target.clone());
+            }
+            Arc::new(Origin {
+                place: Place::Saved(saved),
+                file,
+                is_ptx,
+                target: target.clone(),
+                target_key: self.names.intern(target.as_str()),
+            })
         });
         let mut instance = Instance::new(origin, &row.name, figures, self.names);
         instance.knows_limiter = row.limiter.is_some();
@@ -230,6 +259,7 @@ impl<'de> Visitor<'de> for Document<'_, '_> {
         while let Some(key) = map.next_key::<String>()? {
             match key.as_str() {
                 "kernels" => map.next_value_seed(Rows(self.0))?,
+                "gpu" => self.0.gpu = map.next_value()?,
                 "errors" => self.0.errors = map.next_value()?,
                 "schema" => match map.next_value::<u64>()? {
                     1 => {}

@@ -2,13 +2,16 @@
 
 use std::collections::HashMap;
 
-use anyhow::{Context, Result};
-use gpu_code_object::{Detail, Kernel};
+use gpu_code_object::{Detail, Kernel, Vendor};
 
-use super::listing::{ADDRESS, Listing, without_numbers_after};
-use super::tool::Tool;
+use super::{ADDRESS, Disassemblers, Listing, no_instructions, without_numbers_after};
+use crate::error::Cause;
 
-pub fn list(tool: &Tool, data: &[u8], kernels: &[Kernel<'_>]) -> Result<Vec<Listing>> {
+pub fn list(
+    tools: &dyn Disassemblers,
+    data: &[u8],
+    kernels: &[Kernel<'_>],
+) -> Result<Vec<Listing>, Cause> {
     let symbols = kernels.iter().filter_map(|kernel| match kernel.detail {
         Detail::Cubin(detail) => Some(detail.symbol_index.to_string()),
         _ => None,
@@ -16,17 +19,15 @@ pub fn list(tool: &Tool, data: &[u8], kernels: &[Kernel<'_>]) -> Result<Vec<List
     let arguments = [
         "-c".to_owned(),
         "-fun".to_owned(),
-        Vec::from_iter(symbols).join(","),
+        symbols.collect::<Vec<_>>().join(","),
     ];
-    tool.run(&arguments, data, |output| {
+    tools.run(Vendor::Nvidia, &arguments, data, &|output| {
         let sections = output.split(".section\t.text.").skip(1);
         let sections: HashMap<_, _> = sections.filter_map(|text| text.split_once(",\"")).collect();
         let listings = kernels
             .iter()
             .map(|kernel| Some(parse(sections.get(kernel.name)?, kernel.name)));
-        listings
-            .collect::<Option<_>>()
-            .context("printed no instructions")
+        listings.collect::<Option<_>>().ok_or_else(no_instructions)
     })
 }
 
@@ -41,7 +42,8 @@ fn parse(section: &str, name: &str) -> Listing {
         if let Some((offset, text)) = parts
             && let Ok(offset) = u64::from_str_radix(offset, 16)
         {
-            let text = Vec::from_iter(text.trim_end_matches(';').split_whitespace()).join(" ");
+            let words: Vec<_> = text.trim_end_matches(';').split_whitespace().collect();
+            let text = words.join(" ");
             listing.show_instruction(offset, &text);
             instructions.push((offset, text));
         } else if line.ends_with(':') && line.starts_with(['.', '$']) && !line.starts_with(".text.")
