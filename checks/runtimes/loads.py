@@ -122,13 +122,15 @@ def read_events(work: Path, result: Result) -> None:
 
 
 def load_each(runtime: Runtime, gpu: str, files: Sequence[Path]) -> list[Container]:
-    """Hands bare containers to one process, and starts another after each that ends it."""
+    """Hands bare containers to a runtime, and starts it again after each that ends it."""
     containers: list[Container] = []
     while len(containers) < len(files):
         with tempfile.TemporaryDirectory() as directory:
             work, result = Path(directory), Result(runtime.name, [gpu])
             env = runtime.environment([gpu], work)
-            status, output = runtime.probe("memory", files[len(containers) :], env, 900)
+            # One failure in libcuda can fail the next load too, so it gets a file at a time.
+            rest = files[len(containers) :][: None if runtime.is_amd else 1]
+            status, output = runtime.probe("memory", rest, env, 900)
             read_events(work, result)
         if status > 0 or not result.containers:
             raise NoVerdict(f"{runtime.name} does not start on {gpu}: {last_line(output)}")
