@@ -4,9 +4,10 @@ A bundle is its form and then its entries:
 
     zstd2 host gfx906:xnack-=V5 hip-amdgcn-amd-amdhsa-gfx908=V4@gfx90a pad80 gfx900=empty spirv
 
-The form is `plain`, or the method and the header's version. An entry is `ID=CONTENT`. A bare target
-stands for the ID that clang gives it. The content is a code object version, `empty` or `spirv`, and
-`@` names the code's own target if that is not the ID's. `padN` is N entries for another vendor.
+The form is `plain`, the method and the header's version, or `bare` for a code object alone. An entry
+is `ID=CONTENT`, and a target stands for the ID that clang gives it. The content is `empty`, `spirv`,
+or a code object version, which may be `,stripped` or call an `,undefined` function. `@` names the
+code's own target if that is not the ID's. `padN` is N entries for another vendor.
 
 A fatbin is `fatbin` and then its entries:
 
@@ -71,10 +72,17 @@ def amd_code(target: str, content: str) -> bytes:
         hip = "clang-22 -O2 -nogpuinc -nogpulib -c --offload-device-only --no-gpu-bundle-output"
         spirv = ["--offload-arch=amdgcnspirv", "-use-spirv-backend"]
         return compile_source([*hip.split(), *spirv], "k.hip", source)
-    clang = "clang-15" if content == "V3" else "clang-22"
+    version, _, defect = content.partition(",")
+    clang = "clang-15" if version == "V3" else "clang-22"
     options = ["-target", "amdgcn-amd-amdhsa", "-nogpulib", "-O2", f"-mcpu={target}"]
+    options += [f"-mcode-object-version={version[1]}"]
     source = f"kernel void k(global int *p) {{ *p = {MARKER}; }}"
-    return compile_source([clang, *options, f"-mcode-object-version={content[1]}"], "k.cl", source)
+    if defect == "stripped":
+        options += ["-Wl,--strip-all"]
+    elif defect == "undefined":
+        source += '__attribute__((visibility("default"))) void f(void); kernel void l() { f(); }'
+        options += ["-Wl,-z,undefs"]
+    return compile_source([clang, *options], "k.cl", source)
 
 
 def bundle_entries(items: list[str]) -> list[tuple[bytes, bytes]]:
@@ -96,6 +104,8 @@ def bundle_entries(items: list[str]) -> list[tuple[bytes, bytes]]:
 
 def bundle(form: str, items: list[str]) -> bytes:
     entries = bundle_entries(items)
+    if form == "bare":
+        return entries[0][1]
     table = b"__CLANG_OFFLOAD_BUNDLE__" + struct.pack("<Q", len(entries))
     table_end = len(table) + sum(24 + len(name) for name, _ in entries)
     body = b""
@@ -139,24 +149,38 @@ def cubin(target: str, release: str, number: int) -> bytes:
     return compile_source([ptxas, "-w", f"-arch={target}"], "k.ptx", ptx(target, isa, number))
 
 
+@cache
+def compatibility(code: bytes) -> bytes:
+    """From sm_100 on, the driver reads in an entry's header which GPUs its cubin suits."""
+    with tempfile.TemporaryDirectory() as work:
+        Path(work, "in").write_bytes(code)
+        command = ["llvm-objcopy-22", "--dump-section=.nv.compat=section", "in", "out"]
+        subprocess.run(command, cwd=work, check=True)
+        return Path(work, "section").read_bytes()
+
+
 def fatbin_entry(number: int, item: str) -> bytes:
     match = re.fullmatch(r"((sm|compute)_(\d+)([af]?))=([\d.]+)(?:,(\w+))?(?:@(\w+))?", item)
     if not match:
         raise ValueError(f"{item} is not an entry of a fatbin")
     label, prefix, sm, suffix, version, method, own = match.groups()
     flags = 0x11 | FATBIN_FLAGS.get(suffix, 0) | FATBIN_FLAGS.get(method, 0)
+    extras = b""
     if prefix == "sm":
         kind, major, minor, code = 2, 1, 7, cubin(own or label, version, number)
-        flags |= SECOND_FORM if int(sm) >= 100 else 0
+        if int(re.sub(r"\D", "", own or sm)) >= 100:
+            flags, extras = flags | SECOND_FORM, compatibility(code)
     else:
         kind, code = 1, ptx(own or label, version, number).encode() + b"\0"
         major, minor = map(int, version.split("."))
     code += bytes(-len(code) % 8)
     stream = {"zstd": zstd, "lz4": lz4}[method](code) if method else code
     stored = stream + bytes(-len(stream) % 8)
-    sizes = (64, len(stored), len(stream) if method else 0)
-    rest = (0, minor, major, int(sm), 0, flags, 0, len(code) if method else 0)
-    return struct.pack("<2HIQ2I2HI4Q", kind, 0x101, *sizes, *rest) + stored
+    tail = struct.pack("<2I", 72, len(extras)) + b"\0" + extras
+    tail += bytes(-len(tail) % 8)
+    sizes = (64 + len(tail), len(stored), len(stream) if method else 0)
+    rest = (64, minor, major, int(sm), 0, flags, 0, len(code) if method else 0)
+    return struct.pack("<2HIQ2I2HI4Q", kind, 0x101, *sizes, *rest) + tail + stored
 
 
 def build(line: str) -> bytes:

@@ -128,9 +128,7 @@ def load_each(runtime: Runtime, gpu: str, files: Sequence[Path]) -> list[Contain
         with tempfile.TemporaryDirectory() as directory:
             work, result = Path(directory), Result(runtime.name, [gpu])
             env = runtime.environment([gpu], work)
-            # One failure in libcuda can fail the next load too, so it gets a file at a time.
-            rest = files[len(containers) :][: None if runtime.is_amd else 1]
-            status, output = runtime.probe("memory", rest, env, 900)
+            status, output = runtime.probe("memory", files[len(containers) :], env, 900)
             read_events(work, result)
         if status > 0 or not result.containers:
             raise NoVerdict(f"{runtime.name} does not start on {gpu}: {last_line(output)}")

@@ -126,8 +126,10 @@ impl<'data> NewImage<'data> {
             LE::write_u32(&mut header[EXTRAS..], FIXED_LEN as u32);
             header.extend((FIXED_LEN as u32 + 8).to_le_bytes());
             header.extend((extras.len() as u32).to_le_bytes());
+            // The driver reads the records after the NUL that ends the options, which are empty.
+            header.push(0);
             header.extend(extras);
-            header.resize((header.len() + 1).next_multiple_of(8), 0);
+            header.resize(header.len().next_multiple_of(8), 0);
         }
         let mut image = NewImage {
             header,
