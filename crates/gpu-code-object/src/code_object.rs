@@ -5,6 +5,7 @@ use std::fmt;
 use crate::elf::{self, Class32, Elf};
 use crate::format::wide_encoding;
 use crate::ptx::{self, Ptx};
+use crate::runtime::Defect;
 use crate::{
     CudaVersion, Error, Format, Function, Kernel, Needs, Result, Section, Target, Version,
 };
@@ -109,9 +110,17 @@ impl<'data> CodeObject<'data> {
     }
 
     /// The oldest runtime that loads this, going by its [version](Self::version).
-    /// [`Candidate::needs`](crate::Candidate::needs) adds those of its container.
+    /// [`Gpu::needs`](crate::Gpu::needs) adds those of its container.
     pub fn needs(&self) -> Needs {
         self.version.map(Needs::from).unwrap_or_default()
+    }
+
+    /// What keeps AMD's loader from loading this on any GPU, although it is well-formed.
+    pub fn defect(&self) -> Option<Defect> {
+        match &self.file {
+            File::Amdgpu(elf) if !elf.is_relocatable() => amdgpu::defect(elf),
+            _ => None,
+        }
     }
 
     /// The CUDA release that built this cubin or PTX. See [`Version::toolkit`].

@@ -3,7 +3,7 @@
 //! A [`CodeObject`] is an AMDGPU ELF file (V2 to V6), a cubin or a PTX text. It
 //! tells its [`Target`], its [`Section`]s and its [`Kernel`]s, and a kernel tells
 //! its registers, spills, memory, arguments and [`Occupancy`] in the same terms
-//! for both vendors. A [`Gpu`] tells which of a container's images it would load.
+//! for both vendors. [`runtime`] tells which of a container's images a [`Gpu`] loads.
 //!
 //! ```
 //! use gpu_code_object::CodeObject;
@@ -44,10 +44,10 @@ mod format;
 mod gpu;
 mod kernel;
 mod name;
-mod needs;
 mod occupancy;
 mod processor;
 mod ptx;
+pub mod runtime;
 mod section;
 mod target;
 mod version;
@@ -57,13 +57,13 @@ pub use crate::embedded::embedded_starts;
 pub use crate::error::{Error, Result};
 pub use crate::format::{Format, NvidiaIr};
 pub use crate::gpu::{
-    Candidate, Choice, Doubt, Form, Gpu, ListedGpu, Lookup, Mismatch, ParseGpuError,
+    Gpu, ListedGpu, ParseGpuError,
     ToolkitSupport, parse_gpu_list, split_gpu_list,
 };
 pub use crate::kernel::{AmdgpuDetail, Arg, CubinDetail, Detail, Function, Kernel};
 pub use crate::name::stable_name;
-pub use crate::needs::Needs;
 pub use crate::occupancy::{Launch, Limiter, NextStep, Occupancy, Saving};
+pub use crate::runtime::Needs;
 pub use crate::section::{Role, Section};
 pub use crate::target::{ParseTargetError, Target, Vendor};
 pub use crate::version::{CudaVersion, DriverVersion, ParseVersionError, RocmVersion, Version};

@@ -3,6 +3,7 @@
 //! The ELF header names the target. Notes hold a record of each kernel's
 //! resources, and the record names the kernel's descriptor, which leads to its code.
 
+mod defect;
 mod descriptor;
 mod metadata;
 mod msgpack;
@@ -10,6 +11,7 @@ mod record;
 mod symbols;
 mod yaml;
 
+pub(crate) use self::defect::defect;
 use self::descriptor::Descriptor;
 use self::record::Record;
 pub(crate) use self::symbols::functions;
@@ -32,11 +34,9 @@ fn version(elf: &Elf<'_>) -> Option<u32> {
     (elf.header.e_ident.os_abi.0 == OS_ABI_HSA).then(|| u32::from(elf.abi_version()) + 2)
 }
 
-pub(crate) fn identify(elf: &Elf<'_>) -> Result<(Target, Option<Version>)> {
-    let (flags, version) = (elf.flags(), version(elf));
-    let machine = flags as u8;
-    let known = processor::by_machine(machine);
-    let features = if version >= Some(4) {
+fn features(flags: u32, version: Option<u32>) -> Features {
+    let known = processor::by_machine(flags as u8);
+    if version >= Some(4) {
         // Each field says unsupported, any, off or on.
         let setting = |field: u32| (field & 2 != 0).then_some(field & 1 != 0);
         Features {
@@ -48,7 +48,23 @@ pub(crate) fn identify(elf: &Elf<'_>) -> Result<(Target, Option<Version>)> {
             sramecc: known.and_then(|it| it.has_sramecc().then_some(flags & 0x200 != 0)),
             xnack: known.and_then(|it| it.has_xnack().then_some(flags & 0x100 != 0)),
         }
-    };
+    }
+}
+
+impl Target {
+    /// The target in the first 64 bytes of an AMDGPU code object, if its processor is known.
+    pub fn of_amdgpu_header(header: &[u8]) -> Option<Target> {
+        let (flags, abi) = (u32_at(header, 48)?, *header.get(8)?);
+        let features = features(flags, Some(u32::from(abi) + 2));
+        Some(Target::amdgpu(processor::by_machine(flags as u8)?.name, features))
+    }
+}
+
+pub(crate) fn identify(elf: &Elf<'_>) -> Result<(Target, Option<Version>)> {
+    let (flags, version) = (elf.flags(), version(elf));
+    let machine = flags as u8;
+    let known = processor::by_machine(machine);
+    let features = features(flags, version);
     let target = match known {
         Some(processor) => Target::amdgpu(processor.name, features),
         None => (elf.notes()?.iter())

@@ -48,7 +48,8 @@ fn span<'data, C: Class>(elf: &Elf<'data, C>, section: &C::SectionHeader) -> Res
 
 pub(crate) fn identify<C: Class>(elf: &Elf<'_, C>) -> Result<(Target, Option<Version>)> {
     if !is_abi_8(elf) {
-        let is_exact = elf.flags() & 0x800 != 0;
+        // Before sm_90 the bit has another meaning.
+        let is_exact = elf.flags() & 0x800 != 0 && sm(elf) >= 90;
         let suffix = if is_exact {
             Suffix::Exact
         } else {

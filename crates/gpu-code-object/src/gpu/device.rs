@@ -39,6 +39,7 @@ pub struct Gpu {
     assumed: Features,
     rocm: Option<RocmVersion>,
     driver: Option<DriverVersion>,
+    is_installed: bool,
 }
 
 impl Gpu {
@@ -49,7 +50,33 @@ impl Gpu {
             assumed,
             rocm: None,
             driver: None,
+            is_installed: false,
         }
+    }
+
+    /// Each known GPU that code with this label is meant for, under each setting of the features
+    /// that the label leaves open. The usual setting comes first.
+    pub fn named_by(label: &Target) -> Vec<Gpu> {
+        if let Kind::Nvidia { sm, .. } = label.kind {
+            let target = Target::nvidia(sm, Suffix::None);
+            return vec![Gpu::new(target, None, Features::default())];
+        }
+        let is_member = |known: &&processor::Processor| {
+            known.generic == Some(label.processor()) || label.is_spirv() && !known.is_generic()
+        };
+        let members = processor::ALL.iter().filter(is_member);
+        let mut names: Vec<&str> = members.map(|known| known.name).collect();
+        if names.is_empty() {
+            names.push(label.processor());
+        }
+        let usual = (names.into_iter()).filter_map(|name| Gpu::amd(name, label.features(), None).ok());
+        usual
+            .flat_map(|gpu| {
+                let others = gpu.alternatives();
+                let assumed = Features::default();
+                [Gpu { assumed, ..gpu }].into_iter().chain(others)
+            })
+            .collect()
     }
 
     /// As [`from_kfd_version`](Self::from_kfd_version), with sramecc as the
@@ -129,6 +156,20 @@ impl Gpu {
     #[must_use]
     pub fn with_driver(self, driver: Option<DriverVersion>) -> Gpu {
         Gpu { driver, ..self }
+    }
+
+    /// This GPU as one of this machine's, which HIP goes through in order.
+    #[must_use]
+    pub fn installed(self) -> Gpu {
+        Gpu {
+            is_installed: true,
+            ..self
+        }
+    }
+
+    /// Whether it was marked as [`installed`](Self::installed).
+    pub fn is_installed(&self) -> bool {
+        self.is_installed
     }
 
     /// What [`with_rocm`](Self::with_rocm) was given.

@@ -1,7 +1,7 @@
 //! Expected values come from the vendors' tools, whose answers are kept beside the fixtures.
 
 mod amdgpu;
-mod choice;
+
 mod cubin;
 mod damage;
 mod descriptor;
@@ -13,6 +13,7 @@ mod names;
 mod next_step;
 mod ptx;
 mod runtimes;
+mod versions;
 
 use std::path::{Path, PathBuf};
 

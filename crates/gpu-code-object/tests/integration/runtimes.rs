@@ -1,295 +1,273 @@
-//! The order that was measured on NVIDIA's driver, and what each runtime release loads.
+//! Replays what the vendors' runtimes answered, and tests the rules that could only be read.
 
-use gpu_code_object::Choice::{Jit, Native, Uncertain};
-use gpu_code_object::Lookup::{CompressedBundle, Fatbin, PlainBundle};
-use gpu_code_object::{
-    Candidate, Choice, CudaVersion, Doubt, DriverVersion, Gpu, Lookup, Needs, RocmVersion,
-    ToolkitSupport, Version,
+use gpu_code_object::runtime::Outcome::{Jit, Native, Refused, Uncertain};
+use gpu_code_object::runtime::{
+    Defect, Doubt, Effect, Entry, Form, Outcome, Packing, Table, entry_id,
 };
+use gpu_code_object::{Gpu, Needs, Version};
 
-use crate::choice::{assert_choices, candidates, gpu};
 use crate::*;
 
-fn edited(images: &str, edit: impl FnOnce(&mut [Candidate])) -> Vec<Candidate> {
-    let mut images = candidates(images);
-    edit(&mut images);
-    images
+pub fn gpu(name: &str) -> Gpu {
+    name.parse().unwrap()
 }
 
-fn on_sm_89(images: &str, edit: impl FnOnce(&mut [Candidate])) -> Choice {
-    gpu("sm_89").choose(&edited(images, edit), Fatbin)
+fn under(name: &str, version: &str) -> Gpu {
+    (gpu(name).with_rocm(version.parse().ok())).with_driver(version.parse().ok())
+}
+
+fn bundle_entries(number: usize, item: &str) -> Vec<Entry> {
+    let mut entry = Entry::default();
+    entry.index = number;
+    if let Some(count) = item.strip_prefix("pad") {
+        entry.id = Some("openmp-nvptx64-nvidia-cuda--sm_100".into());
+        return vec![entry; count.parse().unwrap()];
+    }
+    let item = match item {
+        "host" => "host-x86_64-unknown-linux-gnu-=empty",
+        "spirv" => "hip-spirv64-amd-amdhsa--amdgcnspirv=spirv",
+        item => item,
+    };
+    let (id, content) = item.split_once('=').unwrap();
+    let start = id.find("gfx").or(id.find("amdgcnspirv"));
+    entry.label = start.map(|start| target(&id[start..]));
+    entry.id = Some(match start {
+        Some(0) => entry_id(&target(id), None),
+        _ => id.to_owned(),
+    });
+    let (content, own) = content.split_once('@').unwrap_or((content, ""));
+    let (content, defect) = content.split_once(',').unwrap_or((content, ""));
+    entry.is_empty = content == "empty";
+    if content == "spirv" {
+        entry.form = Form::Spirv;
+    } else if let Some(version) = content.strip_prefix('V') {
+        entry.version = Some(Version::CodeObject(version.parse().unwrap()));
+        entry.own_target = own.parse().ok().or(entry.label.clone());
+    }
+    entry.defect = match defect {
+        "stripped" => Some(Defect::Stripped),
+        "undefined" => Some(Defect::Undefined("f".into())),
+        _ => None,
+    };
+    vec![entry]
+}
+
+fn fatbin_entry(number: usize, item: &str) -> Entry {
+    let (item, own) = item.split_once('@').unwrap_or((item, ""));
+    let (label, version) = item.split_once('=').unwrap_or((item, "7.0"));
+    let (version, method) = version.split_once(',').unwrap_or((version, ""));
+    let (major, minor) = version.split_once('.').unwrap();
+    let (major, minor) = (major.parse().unwrap(), minor.parse().unwrap());
+    let (form, version) = if label.starts_with("compute") {
+        (Form::Ptx, Version::PtxIsa(major, minor))
+    } else {
+        (Form::MachineCode, Version::Toolkit(major, minor))
+    };
+    let mut entry = Entry::new(number, target(label), form);
+    entry.version = Some(version);
+    entry.own_target = own.parse().ok();
+    entry.is_zstd = method == "zstd";
+    entry
+}
+
+/// From a line as `checks/runtimes/containers.py` takes it.
+fn table(line: &str) -> Table {
+    let (form, items) = line.split_once(' ').unwrap();
+    let items = items.split(' ').enumerate();
+    let packing = match form {
+        "fatbin" => {
+            return Table {
+                packing: Packing::Fatbin { size: 4096 },
+                entries: items.map(|(n, item)| fatbin_entry(n, item)).collect(),
+            };
+        }
+        "bare" => Packing::Bare,
+        "plain" => Packing::PlainBundle,
+        "kpack" => Packing::Kpack,
+        _ => Packing::CompressedBundle {
+            header: form[4..].parse().unwrap(),
+            is_zstd: form.starts_with("zstd"),
+        },
+    };
+    let entries = items.flat_map(|(n, item)| bundle_entries(n, item)).collect();
+    Table { packing, entries }
+}
+
+/// Returns the rows and releases on which the model is uncertain.
+fn replay(file: &str) -> Vec<String> {
+    let text = String::from_utf8(fixture(file)).unwrap();
+    let releases = text.lines().find_map(|it| it.strip_prefix("# Releases: "));
+    let (mut uncertain, mut wrong) = (Vec::new(), Vec::new());
+    for row in text.lines().filter(|it| !it.is_empty() && !it.starts_with('#')) {
+        let (question, answers) = row.split_once(" | ").unwrap();
+        let (name, line) = question.split_once(' ').unwrap();
+        let table = table(line);
+        for (release, answer) in releases.unwrap().split(' ').zip(answers.split(' ')) {
+            let gpu = under(name, release);
+            let picks = gpu.picks(&table, Needs::new(gpu.rocm(), gpu.driver()));
+            let outcome = gpu.load(&table);
+            let is_right = match (&outcome, answer.parse::<usize>().ok()) {
+                _ if answer == "x" => true,
+                (Uncertain(..), loaded) => {
+                    uncertain.push(format!("{release} {line}"));
+                    loaded.is_none_or(|index| picks.contains(&index))
+                }
+                (Refused(_), loaded) => loaded.is_none(),
+                (_, None) => false,
+                // The unbundler's order among entries that all fit is not modelled.
+                (_, Some(index)) if line.starts_with('z') => picks.contains(&index),
+                (_, loaded) => outcome.index() == loaded,
+            };
+            if !is_right {
+                wrong.push(format!("{release}: {question}: {outcome:?}, not {answer}"));
+            }
+        }
+    }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+    uncertain
 }
 
 #[test]
-fn nvidia_drops_entries_by_their_header_first() {
-    let rows = [
-        ("sm_89", "sm_75", Choice::None),
-        ("sm_89", "sm_75 compute_75", Jit(1)),
-        ("sm_89", "sm_89a", Choice::None),
-        ("sm_89", "sm_89f", Choice::None),
-    ];
-    assert_choices(Fatbin, &rows);
-    let choice = on_sm_89("sm_75", |it| it[0].own_target = Some(target("sm_89")));
-    assert_eq!(choice, Choice::None);
+fn the_model_answers_as_each_hip_runtime_did() {
+    // AMD's own 6.4 was not run, and may differ from Debian's in these.
+    let is_open = |row: &String| {
+        row.starts_with("6.4 z") && (row[8..].starts_with('3') || row.contains("generic"))
+    };
+    let mut uncertain = replay("runtimes/hip.txt");
+    uncertain.retain(|row| !is_open(row));
+    assert_eq!(uncertain, [""; 0]);
 }
 
 #[test]
-fn nvidia_prefers_any_cubin_to_exact_ptx() {
-    assert_eq!(on_sm_89("compute_89 sm_86", |_| ()), Native(1));
-    assert_eq!(on_sm_89("sm_86 compute_89", |_| ()), Native(0));
+fn the_model_answers_as_each_cuda_driver_did() {
+    assert_eq!(replay("runtimes/cuda.txt"), [""; 0]);
+}
+
+/// `y`, `n` or `?` for each release.
+fn by_release(name: &str, line: &str, releases: &str) -> String {
+    let answer = |release| match under(name, release).load(&table(line)) {
+        Refused(_) => 'n',
+        Uncertain(..) => '?',
+        _ => 'y',
+    };
+    releases.split(' ').map(answer).collect()
 }
 
 #[test]
-fn nvidia_prefers_the_nearest_architecture_wherever_it_stands() {
-    assert_eq!(on_sm_89("sm_75 sm_80 sm_86", |_| ()), Native(2));
-    assert_eq!(on_sm_89("sm_86 sm_80 sm_75", |_| ()), Native(0));
-}
-
-#[test]
-fn nvidia_takes_the_first_equal_cubin_without_the_tie_flag() {
-    assert_eq!(on_sm_89("sm_89 sm_89", |_| ()), Native(0));
-    assert_eq!(
-        on_sm_89("sm_89 sm_89", |it| it[0].loses_ties = true),
-        Native(1)
-    );
-    assert_eq!(
-        on_sm_89("sm_89 sm_86", |it| it[0].loses_ties = true),
-        Native(0)
-    );
-}
-
-#[test]
-fn nvidia_takes_the_last_equal_ptx() {
-    assert_eq!(on_sm_89("compute_89 compute_89 compute_80", |_| ()), Jit(1));
-}
-
-#[test]
-fn nvidia_checks_the_cubin_last_and_does_not_fall_back() {
-    let holding = |own| on_sm_89("sm_89 sm_89", |it| it[0].own_target = Some(target(own)));
-    assert_eq!(holding("sm_86"), Native(0));
-    assert_eq!(holding("sm_75"), Choice::None);
-}
-
-#[test]
-fn a_fatbin_of_two_gibibytes_runs_nothing() {
-    assert_eq!(
-        on_sm_89("sm_89", |it| it[0].fatbin_size = 1 << 31),
-        Choice::None
-    );
+fn a_release_that_was_not_run_is_sure_only_where_its_neighbours_agree() {
+    let on_gfx906 = |line, releases| by_release("gfx906", line, releases);
+    assert_eq!(on_gfx906("plain gfx906=V4", "4.5 5.4 6.5 7.1 10"), "yyyyy");
+    assert_eq!(on_gfx906("plain gfx906=V5", "5.2 5.4 5.7"), "n?y");
+    assert_eq!(on_gfx906("plain gfx906=V3", "7.0 7.1 7.2 newest"), "y?nn");
+    assert_eq!(on_gfx906("zstd2 gfx906=V4", "6.1 6.2"), "ny");
+    assert_eq!(on_gfx906("zstd3 gfx906=V4", "6.3 6.4 7.0"), "n?y");
+    assert_eq!(on_gfx906("kpack gfx906=V4", "7.2 7.11 7.12 7.13"), "nn?y");
+    let passed_over = "fatbin compute_90a=8.0 compute_80=8.0";
+    assert_eq!(by_release("sm_100", passed_over, "570 580 590"), "n?y");
 }
 
 #[test]
 fn an_old_driver_refuses_new_ptx_cubins_and_zstd() {
-    let under = |driver| gpu("sm_89").with_driver(Some(DriverVersion::new(driver)));
-    for (images, first) in [
-        (edited("sm_89", |it| it[0].is_zstd = true), 550),
-        (
-            edited("sm_89", |it| it[0].version = Some(Version::Toolkit(12, 9))),
-            525,
-        ),
-        (
-            edited("compute_80", |it| {
-                it[0].version = Some(Version::PtxIsa(8, 7))
-            }),
-            570,
-        ),
+    for (line, releases) in [
+        ("fatbin sm_89=11.8,zstd compute_89=7.8", "545 550"),
+        ("fatbin sm_89=12.9", "520 525"),
+        ("fatbin compute_80=8.7", "565 570"),
     ] {
-        assert_eq!(under(first).choose(&images, Fatbin).index(), Some(0));
-        assert_eq!(under(first - 5).choose(&images, Fatbin), Choice::None);
-        let why = under(first - 5).near_miss(&images, Fatbin).unwrap();
+        assert_eq!(by_release("sm_89", line, releases), "ny");
+        let (old, first) = releases.split_once(' ').unwrap();
+        let Refused(Some(why)) = under("sm_89", old).load(&table(line)) else {
+            panic!("{line}");
+        };
         assert!(why.is_runtime_too_old());
         assert!(why.to_string().ends_with(&format!("needs driver {first}")));
     }
-    let unused_ptx = edited("compute_89 sm_89", |it| it[0].is_zstd = true);
-    assert_eq!(under(535).choose(&unused_ptx, Fatbin), Native(1));
-    let second_best = edited("sm_89 compute_89", |it| it[0].is_zstd = true);
-    let choice = under(535).choose(&second_best, Fatbin);
-    assert_eq!(choice, Uncertain(1, Doubt::DriverFallback));
-}
-
-/// `y`, `n` or `?` for ROCm 5.7, 6.2, 6.3, 6.4, 7.0 and 7.2, and then for the newest.
-fn by_release(lookup: Lookup, images: &str, edit: impl FnOnce(&mut [Candidate])) -> String {
-    let images = edited(images, edit);
-    let releases = ["5.7", "6.2", "6.3", "6.4", "7", "7.2.1", "newest"];
-    let answer = |release: &str| match gpu("gfx1100")
-        .with_rocm(release.parse().ok())
-        .choose(&images, lookup)
-    {
-        Choice::None => 'n',
-        Uncertain(..) => '?',
-        _ => 'y',
-    };
-    releases.into_iter().map(answer).collect()
+    let unused = table("fatbin compute_89=7.8,zstd sm_89=11.8");
+    assert_eq!(under("sm_89", "535").load(&unused), Native(1));
 }
 
 #[test]
-fn each_rocm_release_loads_its_own_compressed_bundles() {
-    let header = |version| {
-        by_release(CompressedBundle, "gfx1100", |it| {
-            it[0].header_version = Some(version)
-        })
-    };
-    assert_eq!([1, 2, 3].map(header), ["nnnnnnn", "nyyyyyy", "nnn?yyy"]);
-    assert_eq!(
-        by_release(CompressedBundle, "gfx11-generic", |_| ()),
-        "nnnnyyy"
-    );
-    for (id, compressed, plain) in [
-        ("hipv4-amdgcn-amd-amdhsa--gfx1100", "nyyyyyy", "yyyyyyy"),
-        (
-            "hip-amdgcn-amd-amdhsa-unknown-gfx1100",
-            "nyyyyyy",
-            "nnnnnnn",
-        ),
-        ("openmp-amdgcn-amd-amdhsa--gfx1100", "nyy??nn", "nnnnnnn"),
-        ("hipv4-amdgcn-amd-amdhsa-gfx1100", "nyy??nn", "nnnnnnn"),
+fn the_needs_are_those_of_the_first_release_that_is_sure_to_load() {
+    for (line, needed) in [
+        ("plain gfx1100=V5", ""),
+        ("zstd2 gfx1100=V5", "6.2"),
+        ("zstd2 gfx1100=V6", "6.3"),
+        ("plain gfx11-generic=V6", "6.4"),
+        ("zstd3 gfx1100=V5", "7.0"),
+        ("zstd2 spirv", "7.2"),
+        ("kpack gfx1100=V5", "7.13"),
     ] {
-        let answers = [CompressedBundle, PlainBundle]
-            .map(|lookup| by_release(lookup, "gfx1100", |it| it[0].set_id(id)));
-        assert_eq!(answers, [compressed, plain], "{id}");
+        assert_eq!(gpu("gfx1100").needs(&table(line)).rocm, needed.parse().ok());
     }
 }
 
 #[test]
-fn rocm_7_reads_a_plain_table_to_its_end() {
-    let long = |it: &mut [Candidate]| it[1].table_end = 4097;
-    assert_eq!(by_release(PlainBundle, "gfx1100 gfx900", long), "yyyynnn");
-    let why = gpu("gfx1100").near_miss(&edited("gfx1100 gfx900", long), PlainBundle);
-    assert!(why.unwrap().to_string().contains("4096 bytes"));
-    assert_eq!(
-        by_release(PlainBundle, "gfx1100 gfx1100", |it| it[0].is_empty = true),
-        "nnnnyyy"
-    );
-}
-
-#[test]
-fn each_rocm_release_loads_its_own_code_objects() {
-    let version = |number| {
-        by_release(PlainBundle, "gfx1100", |it| {
-            it[0].version = Some(Version::CodeObject(number))
-        })
-    };
-    assert_eq!([3, 5, 6].map(version), ["y???nn?", "yyyyyyy", "nnyyyyy"]);
-    for image in ["gfx11-generic", "amdgcnspirv"] {
-        assert_eq!(by_release(PlainBundle, image, |_| ()), "nn?yyyy");
-    }
-    let mislabelled = |it: &mut [Candidate]| it[0].own_target = Some(target("gfx900"));
-    assert_eq!(
-        by_release(PlainBundle, "gfx1100 amdgcnspirv", mislabelled),
-        "nnnnnnn"
-    );
-}
-
-#[test]
-fn the_newest_processors_match_as_hip_knows_them() {
-    let rows = [
-        (
-            "gfx1170",
-            "gfx11-7-generic",
-            Uncertain(0, Doubt::NewToFamily),
-        ),
-        ("gfx1250", "gfx1250-strict", Choice::None),
-        ("gfx1250-strict", "gfx1250 gfx1250-strict", Native(1)),
+fn rules_that_no_runtime_could_be_asked_about() {
+    let rows: [(&str, &str, Outcome); 9] = [
+        ("sm_89", "fatbin sm_89a sm_89f", Refused(None)),
+        ("sm_107", "fatbin sm_100f", Native(0)),
+        ("sm_87", "fatbin sm_80", Uncertain(0, Doubt::Jetson)),
+        ("sm_87", "fatbin sm_80 compute_80", Jit(1)),
+        ("sm_110", "fatbin sm_101", Uncertain(0, Doubt::Renamed)),
+        ("gfx1250", "plain gfx1250:xnack+=V6", Native(0)),
+        ("gfx1250", "plain gfx1250-strict=V6", Refused(None)),
+        ("gfx1250-strict", "plain gfx1250=V6 gfx1250-strict=V6", Native(1)),
+        ("gfx1170", "plain gfx11-7-generic=V6", Uncertain(0, Doubt::NewToFamily)),
     ];
-    assert_choices(PlainBundle, &rows);
+    for (name, line, expected) in rows {
+        let outcome = match gpu(name).load(&table(line)) {
+            Refused(_) => Refused(None),
+            outcome => outcome,
+        };
+        assert_eq!(outcome, expected, "{line} on {name}");
+    }
+    let mut fatbin = table("fatbin sm_89 sm_89");
+    fatbin.entries[0].loses_ties = true;
+    assert_eq!(gpu("sm_89").load(&fatbin), Native(1));
+    fatbin.packing = Packing::Fatbin { size: 1 << 31 };
+    assert_eq!(gpu("sm_89").load(&fatbin).index(), None);
+}
+
+#[test]
+fn a_change_is_judged_on_each_release_that_is_served() {
+    let effect = |name, before, after, oldest: &str| {
+        let oldest = Needs::new(oldest.parse().ok(), None);
+        gpu(name).effect(&table(before), &table(after), oldest)
+    };
+    let [plain, packed] = ["plain gfx906=V4", "zstd2 gfx906=V4"];
+    assert_eq!(effect("gfx906", plain, packed, "6.1"), Effect::LoadsLess);
+    assert_eq!(effect("gfx906", plain, packed, "6.2"), Effect::Same);
+    assert_eq!(effect("gfx906", packed, plain, ""), Effect::LoadsMore);
+    let [plain, packed] = ["plain gfx906=V4 gfx906=V4", "zstd2 gfx906=V4 gfx906=V4"];
+    assert_eq!(effect("gfx906", plain, packed, "7.2"), Effect::LoadsOther);
+    let [plain, packed] = ["plain spirv", "zstd2 spirv"];
+    assert_eq!(effect("gfx906", plain, packed, "7.1"), Effect::LoadsLess);
+    assert_eq!(effect("gfx906", plain, packed, "7.2"), Effect::Same);
+}
+
+#[test]
+fn a_mismatch_says_why() {
+    for (name, line, expected) in [
+        ("MI100", "plain gfx908:xnack+=V4", "gfx908:xnack+ needs a GPU with xnack+"),
+        ("MI100", "plain gfx9-generic=V6", "gfx9-generic does not cover this processor"),
+        ("MI100", "fatbin sm_80", "sm_80 is for NVIDIA GPUs"),
+        ("B200", "fatbin compute_90a", "compute_90a runs only on sm_90 itself"),
+        ("H100", "fatbin sm_80", "sm_80 is machine code for an older major version"),
+        ("T4", "fatbin compute_80", "compute_80 needs a newer GPU"),
+    ] {
+        let table = table(line);
+        let mismatch = gpu(name).mismatch(&table, &table.entries[0]).unwrap();
+        assert_eq!(mismatch.to_string(), expected);
+    }
+}
+
+#[test]
+fn the_header_alone_tells_an_amd_target() {
     let mut data = fixture("amd/v6.co");
     data[48] = 0xeb;
     assert_eq!(parse(&data).target().processor(), "gfx1250-strict");
-}
-
-#[test]
-fn code_objects_tell_their_needs_and_toolkit() {
-    for (file, driver, toolkit) in [
-        ("v11_sm_75.cubin", 450, "11.8"),
-        ("v11_sm_75.ptx", 520, "11.8"),
-        ("v12_sm_90a.cubin", 525, "12.9"),
-        ("v12_sm_90a.ptx", 575, "12.9"),
-        ("v13_sm_75.cubin", 580, "13.5"),
-    ] {
-        let data = fixture(&format!("nvidia/{file}"));
-        assert_eq!(
-            parse(&data).needs().driver,
-            Some(DriverVersion::new(driver)),
-            "{file}"
-        );
-        assert_eq!(
-            parse(&data).toolkit().unwrap().to_string(),
-            toolkit,
-            "{file}"
-        );
+    for name in ["v2", "v3", "v4", "k1100"] {
+        let data = fixture(&format!("amd/{name}.co"));
+        let target = gpu_code_object::Target::of_amdgpu_header(&data[..64]);
+        assert_eq!(target.as_ref(), Some(parse(&data).target()));
     }
-    assert_eq!(parse(&fixture("amd/v5.co")).needs(), Needs::default());
-    let both = parse(&fixture("amd/v6.co"))
-        .needs()
-        .max(Needs::ZSTD_FATBIN_ENTRY);
-    assert_eq!(
-        (both.rocm, both.driver),
-        ("6.3".parse().ok(), "550".parse().ok())
-    );
-    assert!(Needs::from(Version::PtxIsa(9, 5)).driver > Needs::from(Version::PtxIsa(9, 4)).driver);
-}
-
-#[test]
-fn versions_parse_as_tools_print_them() {
-    for text in ["6.2", "6.2.1", " 6.2.1-112\n"] {
-        assert_eq!(text.parse(), Ok(RocmVersion::new(6, 2)));
-    }
-    assert!(RocmVersion::new(7, 14) > RocmVersion::new(7, 2));
-    for text in ["550", "550.54.14", "R550", "550.07"] {
-        assert_eq!(text.parse(), Ok(DriverVersion::new(550)));
-    }
-    for text in ["", "6.x", "550", "6.2.1.0"] {
-        assert!(text.parse::<RocmVersion>().is_err(), "{text}");
-    }
-    assert!("12.4".parse::<DriverVersion>().is_err());
-}
-
-/// The SMs are those that `ptxas --help` lists in each release.
-#[test]
-fn advice_names_a_toolkit_that_can_build_for_the_gpu() {
-    let all = [
-        35, 37, 50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 88, 89, 90, 100, 101, 103, 107,
-        110, 120, 121,
-    ];
-    let supported = |major, minor| {
-        let toolkit = CudaVersion::new(major, minor);
-        let builds =
-            |sm: &&u32| gpu(&format!("sm_{sm}")).toolkit_support(toolkit) == ToolkitSupport::Yes;
-        all.iter()
-            .filter(builds)
-            .map(u32::to_string)
-            .collect::<Vec<_>>()
-            .join(" ")
-    };
-    assert_eq!(
-        supported(11, 8),
-        "35 37 50 52 53 60 61 62 70 72 75 80 86 87 89 90"
-    );
-    assert_eq!(
-        supported(12, 9),
-        "50 52 53 60 61 62 70 72 75 80 86 87 89 90 100 101 103 120 121"
-    );
-    assert_eq!(
-        supported(13, 5),
-        "75 80 86 87 88 89 90 100 103 107 110 120 121"
-    );
-    assert_eq!(
-        gpu("V100").rebuild_advice(Some(CudaVersion::new(13, 0))),
-        "get a build for CUDA 12.9 or earlier; CUDA 13.0 cannot build for sm_70"
-    );
-}
-
-#[test]
-fn the_kfd_capability_bit_sets_sramecc() {
-    let node = |version, capability| Gpu::from_kfd_node(version, capability).unwrap();
-    assert_eq!(node(90_006, 172_672).to_string(), "gfx906:sramecc-:xnack-");
-    assert_eq!(node(90_006, 0x0400_0000).assumed_features(), ["xnack-"]);
-    assert_eq!(
-        node(90_010, 0x0400_0000).with_xnack(true).to_string(),
-        "gfx90a:sramecc+:xnack+"
-    );
-    assert_eq!(
-        node(110_000, 0x0400_0000).with_xnack(true).to_string(),
-        "gfx1100"
-    );
 }

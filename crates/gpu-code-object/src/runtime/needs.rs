@@ -1,8 +1,10 @@
 //! The oldest runtime that loads each kind of code and container.
 
+use super::rocm;
+use super::table::Entry;
 use crate::version::{DriverVersion, RocmVersion, Version};
 
-/// The first driver that compiles each PTX ISA.
+/// The first driver that compiles each PTX ISA. Run for 575, 590 and 595, and otherwise read.
 #[rustfmt::skip]
 const PTX_DRIVERS: &[((u32, u32), u32)] = &[
     ((7, 0), 450), ((7, 1), 455), ((7, 2), 460), ((7, 3), 465), ((7, 4), 470), ((7, 5), 495),
@@ -28,31 +30,32 @@ pub struct Needs {
 }
 
 impl Needs {
-    /// What a fatbin entry needs because it is compressed with zstd. LZ4 needs nothing.
+    /// What a fatbin entry needs because it is compressed with zstd. LZ4 needs nothing. Read.
     pub const ZSTD_FATBIN_ENTRY: Needs = Needs::of_driver(550);
 
-    /// What a compressed bundle needs because of its header's version: ROCm 6.2
-    /// for 2, and 7.0 for 3. `None` if no ROCm is known to load it, as with 1.
-    pub const fn compressed_bundle(header_version: u16) -> Option<Needs> {
-        match header_version {
-            2 => Some(Needs::of_rocm(6, 2)),
-            3 => Some(Needs::of_rocm(7, 0)),
-            _ => None,
-        }
+    /// What any compressed bundle needs.
+    pub fn compressed_bundle() -> Needs {
+        Needs::of_rocm(rocm::first_version(&rocm::COMPRESSED))
     }
 
-    pub(crate) const fn of_rocm(major: u32, minor: u32) -> Needs {
-        Needs {
-            rocm: Some(RocmVersion::new(major, minor)),
-            driver: None,
-        }
+    /// This ROCm and this driver.
+    pub const fn new(rocm: Option<RocmVersion>, driver: Option<DriverVersion>) -> Needs {
+        Needs { rocm, driver }
+    }
+
+    pub(super) fn of_rocm(version: RocmVersion) -> Needs {
+        Needs::new(Some(version).filter(|it| *it > RocmVersion::new(5, 7)), None)
     }
 
     const fn of_driver(major: u32) -> Needs {
-        Needs {
-            rocm: None,
-            driver: Some(DriverVersion::new(major)),
-        }
+        Needs::new(None, Some(DriverVersion::new(major)))
+    }
+
+    /// What a cubin or PTX needs as it is stored.
+    pub fn of_nvidia(entry: &Entry) -> Needs {
+        let stored = entry.is_zstd.then_some(Needs::ZSTD_FATBIN_ENTRY);
+        let code = entry.version.map(Needs::from);
+        stored.unwrap_or_default().max(code.unwrap_or_default())
     }
 
     /// What loads both: the later version of each runtime.
@@ -71,7 +74,7 @@ impl Needs {
 impl From<Version> for Needs {
     fn from(version: Version) -> Needs {
         match version {
-            Version::CodeObject(6..) => Needs::of_rocm(6, 3),
+            Version::CodeObject(6..) => Needs::of_rocm(rocm::first_version(&rocm::CODE_OBJECT_V6)),
             Version::CodeObject(_) => Needs::default(),
             // A cubin loads on every driver of its major release, as does that release's first ISA.
             Version::Toolkit(major, _) => ptx_needs((major.saturating_sub(4), 0)),

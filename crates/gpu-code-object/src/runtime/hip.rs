@@ -1,0 +1,323 @@
+//! How one release of HIP loads from a container.
+//!
+//! It searches by entry ID: in a plain bundle with comgr's lookup or a parser of its own, and in a
+//! compressed one with LLVM's unbundler. Only then does it open the code object, and if the loader
+//! refuses that, nothing else is tried.
+
+use super::Search;
+use super::mismatch::Obstacle;
+use super::outcome::Doubt;
+use super::rocm::{self, Release, Rule};
+use super::table::{Entry, Form, Packing, Table};
+use crate::processor;
+use crate::target::{Target, Vendor};
+use crate::version::Version;
+
+/// How many bytes of a plain bundle HIP shows to comgr's lookup.
+pub(super) const MAX_PLAIN_TABLE: usize = 4096;
+/// A bundle's magic and count of entries, and each entry's offset, size and length of ID.
+const HEADER_LEN: usize = 32;
+const ROW_LEN: usize = 24;
+
+const TRIPLE: &str = "amdgcn-amd-amdhsa-";
+
+/// The steps of the search, in order.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Step {
+    Native,
+    Generic,
+    Spirv,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Lookup {
+    Labels,
+    OwnParser,
+    Comgr,
+    Unbundler,
+}
+
+/// The ID under which every HIP finds such code, as clang writes it.
+pub fn entry_id(target: &Target, version: Option<Version>) -> String {
+    let (kind, triple) = match (target.vendor(), version) {
+        (Vendor::Nvidia, _) => ("hip", "nvptx64-nvidia-cuda-"),
+        _ if target.is_spirv() => ("hip", "spirv64-amd-amdhsa-"),
+        (_, Some(Version::CodeObject(..4))) => ("hip", TRIPLE),
+        _ => ("hipv4", TRIPLE),
+    };
+    format!("{kind}-{triple}-{target}")
+}
+
+/// `id` with the fields that it needs in a compressed bundle, if it lacks any. The compilers of
+/// ROCm 5 name the host `host-x86_64-unknown-linux`.
+pub fn lengthened_id(id: &str) -> Option<String> {
+    let missing = 4usize.saturating_sub(id.matches('-').count());
+    (missing > 0).then(|| id.to_owned() + &"-".repeat(missing))
+}
+
+/// An entry's offload kind, and what follows `amdgcn-amd-amdhsa-` if its triple is that.
+fn split_id(entry: &Entry) -> (&str, Option<&str>) {
+    let Some(id) = &entry.id else {
+        return ("hipv4", Some("-"));
+    };
+    let (kind, rest) = id.split_once('-').unwrap_or((id, ""));
+    (kind, rest.strip_prefix(TRIPLE))
+}
+
+fn is_generic(target: &Target) -> bool {
+    target.processor().ends_with("-generic")
+}
+
+pub(super) struct Hip<'a> {
+    gpu: &'a Target,
+    release: Release,
+    table: &'a Table,
+    lookup: Lookup,
+    /// The position of the first entry whose row ends past what comgr is shown.
+    first_unread: Option<usize>,
+    /// An ID that fails a compressed bundle.
+    short_id: Option<&'a str>,
+}
+
+impl<'a> Hip<'a> {
+    pub fn new(gpu: &'a Target, release: Release, table: &'a Table) -> Self {
+        let holds_generic = |(entry, label): (&Entry, &Target)| {
+            !entry.is_empty && is_generic(entry.own_target.as_ref().unwrap_or(label))
+        };
+        let has_own_parser = rocm::OWN_PARSER.contains(&release)
+            || rocm::OWN_PARSER_FOR_GENERIC.contains(&release)
+                && table.labelled().any(holds_generic);
+        let mut ids = table.entries.iter().map(|it| it.id.as_deref());
+        let mut row_ends = ids.clone().scan(HEADER_LEN, |end, id| {
+            *end += ROW_LEN + id.map_or(0, str::len);
+            Some(*end)
+        });
+        Hip {
+            gpu,
+            release,
+            table,
+            lookup: match table.packing {
+                Packing::PlainBundle if has_own_parser => Lookup::OwnParser,
+                Packing::PlainBundle => Lookup::Comgr,
+                Packing::CompressedBundle { .. } => Lookup::Unbundler,
+                _ => Lookup::Labels,
+            },
+            first_unread: row_ends.position(|end| end > MAX_PLAIN_TABLE),
+            short_id: ids.find_map(|id| id.filter(|id| lengthened_id(id).is_some())),
+        }
+    }
+
+    fn has(&self, rule: Rule) -> bool {
+        rule.contains(&self.release)
+    }
+
+    fn require(&self, rule: Rule) -> Result<(), Obstacle> {
+        if rule.contains(&self.release) {
+            Ok(())
+        } else {
+            Err(Obstacle::OldRocm(rocm::first_version(&rule)))
+        }
+    }
+
+    pub fn search(&self) -> Search<'a> {
+        let mut search = Search::default();
+        let found: Vec<_> = (self.table.entries.iter())
+            .filter_map(|entry| Some((entry, self.finds(entry).ok()?)))
+            .collect();
+        for step in [Step::Native, Step::Generic, Step::Spirv] {
+            // HIP's own parser takes the first entry that runs, generic or not.
+            let is_due = |when: Step| when == step || self.lookup == Lookup::OwnParser;
+            let due = found.iter().filter(|(_, (when, _))| is_due(*when));
+            let picks = self.pick(due.clone().map(|(entry, _)| *entry).collect());
+            let doubt = due.clone().find_map(|(_, (_, doubt))| *doubt);
+            // An empty entry that was found counts as none, except to the first lookups.
+            let goes_on = |entry: &&Entry| {
+                entry.is_empty && self.lookup != Lookup::OwnParser && self.has(rocm::WHOLE_TABLE)
+            };
+            let is_settled = !picks.is_empty() && !picks.iter().any(goes_on) && doubt.is_none();
+            search.doubt = (search.doubt.or(doubt)).or((picks.len() > 1).then_some(Doubt::Order));
+            search.add(picks.into_iter().filter(|entry| !goes_on(entry)));
+            if is_settled {
+                return search;
+            }
+        }
+        search.may_find_nothing = true;
+        search
+    }
+
+    /// Which of the entries that fit one query may be the answer.
+    fn pick(&self, mut fitting: Vec<&'a Entry>) -> Vec<&'a Entry> {
+        if self.lookup == Lookup::Unbundler {
+            // It keeps the last of each ID in a hash table, and takes the first that fits from that.
+            let mut seen = std::collections::HashSet::new();
+            fitting.reverse();
+            fitting.retain(|entry| seen.insert((&entry.id, &entry.label)));
+            return fitting;
+        }
+        if self.lookup != Lookup::OwnParser && self.has(rocm::WHOLE_TABLE) {
+            fitting.retain(|entry| !entry.is_empty);
+        }
+        fitting.truncate(1);
+        fitting
+    }
+
+    /// Whether the entry would be found if no other came first.
+    pub fn can_find(&self, entry: &Entry) -> Result<(), Obstacle> {
+        self.finds(entry).map(drop)
+    }
+
+    fn finds(&self, entry: &Entry) -> Result<(Step, Option<Doubt>), Obstacle> {
+        let label = entry.label.as_ref().ok_or(Obstacle::Processor)?;
+        let (kind, _) = split_id(entry);
+        // The IDs of these kinds once had no features, so HIP's own parser asks the code.
+        let goes_by_code = self.lookup == Lookup::OwnParser && matches!(kind, "hip" | "hcc");
+        let target = entry.own_target.as_ref().filter(|_| goes_by_code);
+        let step = self.runs(target.unwrap_or(label))?;
+        if entry.form == Form::NeedsLinking {
+            return Err(Obstacle::NeedsLinking);
+        }
+        match self.lookup {
+            Lookup::Labels if self.table.packing == Packing::Kpack => self.require(rocm::KPACK)?,
+            Lookup::Labels => {}
+            Lookup::OwnParser if target.is_some() => {}
+            Lookup::OwnParser => self.own_parser_finds(entry, label, step)?,
+            Lookup::Comgr => self.comgr_finds(entry, step)?,
+            Lookup::Unbundler => self.unbundler_finds(entry, step)?,
+        }
+        let doubt = match step {
+            Step::Native => None,
+            Step::Generic => self.knows_family(target.unwrap_or(label))?,
+            Step::Spirv => self.require(rocm::SPIRV).map(|()| None)?,
+        };
+        Ok((step, doubt))
+    }
+
+    fn own_parser_finds(&self, entry: &Entry, label: &Target, step: Step) -> Result<(), Obstacle> {
+        if step == Step::Spirv {
+            return self.require(rocm::COMPRESSED_SPIRV);
+        }
+        has_usual_id(entry)?;
+        // It compares a label as generic if the code is, unless the label is the GPU's whole name.
+        match &entry.own_target {
+            Some(own) if is_generic(own) != is_generic(label) && label != self.gpu => {
+                Err(Obstacle::HoldsOther(own.clone()))
+            }
+            None if entry.is_empty && is_generic(label) => Err(Obstacle::Empty),
+            _ => Ok(()),
+        }
+    }
+
+    fn comgr_finds(&self, entry: &Entry, step: Step) -> Result<(), Obstacle> {
+        if step != Step::Spirv {
+            has_usual_id(entry)?;
+        }
+        let is_unread = self.first_unread.is_some_and(|first| {
+            self.has(rocm::WHOLE_TABLE) || self.table.entries[first].index <= entry.index
+        });
+        if is_unread {
+            return Err(Obstacle::LongTable);
+        }
+        Ok(())
+    }
+
+    fn unbundler_finds(&self, entry: &Entry, step: Step) -> Result<(), Obstacle> {
+        if let Packing::CompressedBundle { header, is_zstd } = self.table.packing {
+            match (header, is_zstd) {
+                (1, false) | (2, _) => self.require(rocm::COMPRESSED)?,
+                (3, _) => self.require(rocm::HEADER_3)?,
+                _ => return Err(Obstacle::Header(header)),
+            }
+        }
+        let is_strict = self.has(rocm::STRICT_IDS);
+        if let Some(id) = self.short_id.filter(|_| is_strict) {
+            return Err(Obstacle::ShortId(id.to_owned()));
+        }
+        match step {
+            Step::Native => {}
+            Step::Generic => self.require(rocm::COMPRESSED_GENERIC)?,
+            Step::Spirv => return self.require(rocm::COMPRESSED_SPIRV),
+        }
+        match split_id(entry) {
+            ("hip" | "hipv4" | "openmp", Some(rest)) if !(is_strict && rest.starts_with("gfx")) => {
+                Ok(())
+            }
+            _ => Err(Obstacle::UnusualId),
+        }
+    }
+
+    /// Whether HIP asks for code of the GPU's `generic` processor.
+    fn knows_family(&self, generic: &Target) -> Result<Option<Doubt>, Obstacle> {
+        self.require(rocm::GENERIC)?;
+        let [Some(member), Some(generic)] =
+            [self.gpu, generic].map(|target| processor::by_name(target.processor()))
+        else {
+            return Err(Obstacle::NotInFamily);
+        };
+        if self.table.packing == Packing::Bare {
+            return Ok(None);
+        }
+        if matches!(member.name, "gfx1152" | "gfx1153") {
+            self.require(rocm::GENERIC_FOR_GFX1152)?;
+        }
+        if member.has_sramecc() && !generic.has_sramecc() && self.has(rocm::GENERIC_NEEDS_SRAMECC) {
+            return Err(Obstacle::GenericLacksSramecc);
+        }
+        Ok(member.is_new_to_family().then_some(Doubt::NewToFamily))
+    }
+
+    /// Whether the payload loads once it has been found.
+    pub fn can_load(&self, entry: &Entry) -> Result<(), Obstacle> {
+        if entry.is_empty {
+            return Err(Obstacle::Empty);
+        }
+        if let Some(own) = &entry.own_target {
+            match self.runs(own) {
+                Ok(Step::Generic) => self.require(rocm::GENERIC)?,
+                Ok(_) => {}
+                Err(_) => return Err(Obstacle::HoldsOther(own.clone())),
+            }
+        }
+        match entry.version {
+            Some(Version::CodeObject(..=3)) if !self.has(rocm::CODE_OBJECT_V3) => {
+                return Err(Obstacle::OldCodeObject);
+            }
+            Some(Version::CodeObject(5)) => self.require(rocm::CODE_OBJECT_V5)?,
+            Some(Version::CodeObject(6..)) => self.require(rocm::CODE_OBJECT_V6)?,
+            _ => {}
+        }
+        (entry.defect.clone()).map_or(Ok(()), |defect| Err(Obstacle::Defect(defect)))
+    }
+
+    /// Whether code for `image` suits the GPU's processor and features.
+    fn runs(&self, image: &Target) -> Result<Step, Obstacle> {
+        let step = if image.vendor() != Vendor::Amd {
+            return Err(Obstacle::Vendor);
+        } else if image.is_spirv() {
+            Step::Spirv
+        } else if image.processor() == self.gpu.processor() {
+            Step::Native
+        } else if !is_generic(image) {
+            return Err(Obstacle::Processor);
+        } else {
+            let family = processor::by_name(self.gpu.processor()).and_then(|it| it.generic);
+            if family != Some(image.processor()) {
+                return Err(Obstacle::NotInFamily);
+            }
+            Step::Generic
+        };
+        let needed = image.features().named().into_iter();
+        for ((name, needed), (_, actual)) in needed.zip(self.gpu.features().named()) {
+            if let Some(on) = needed.filter(|&on| actual != Some(on)) {
+                return Err(Obstacle::Feature(name, on));
+            }
+        }
+        Ok(step)
+    }
+}
+
+fn has_usual_id(entry: &Entry) -> Result<(), Obstacle> {
+    match split_id(entry) {
+        ("hip" | "hipv4" | "hcc", Some(rest)) if rest.starts_with('-') => Ok(()),
+        _ => Err(Obstacle::UnusualId),
+    }
+}
