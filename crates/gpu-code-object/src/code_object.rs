@@ -123,6 +123,16 @@ impl<'data> CodeObject<'data> {
         }
     }
 
+    /// The `.comment` section of an AMDGPU code object, in which its compiler names itself.
+    pub fn comment(&self) -> Option<&'data [u8]> {
+        let File::Amdgpu(elf) = &self.file else {
+            return None;
+        };
+        let mut sections = elf.sections.iter();
+        let comment = sections.find(|it| elf.name_onward(it).starts_with(b".comment\0"))?;
+        elf.contents(comment).ok()
+    }
+
     /// The CUDA release that built this cubin or PTX. See [`Version::toolkit`].
     pub fn toolkit(&self) -> Option<CudaVersion> {
         self.version?.toolkit()

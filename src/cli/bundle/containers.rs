@@ -4,8 +4,10 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
-use gpu_code_object::Lookup;
+use gpu_code_object::CodeObject;
+use gpu_code_object::runtime::{Entry, Packing, Table};
 use obundle_core::format::new_image;
+use obundle_core::job::verify::{Request, traps};
 use obundle_core::{Bytes, Kind, Rope};
 use offload_bundle::fatbin::{self, Encoding};
 use offload_bundle::offload_binary::{self, NewImage};
@@ -61,16 +63,36 @@ pub fn bundle(inputs: Vec<Input>, policy: Policy, is_compressed: bool) -> Result
         .iter()
         .map(|input| (input.id.spelled(Dialect::Current), &*input.bytes))
         .collect();
-    let (table, limit) = (
-        binary::table_size(entries.iter().map(|(id, _)| id.as_str())),
-        Lookup::MAX_PLAIN_TABLE,
-    );
-    if table > limit && !is_compressed {
-        message::warning(format_args!(
-            "HIP reads only the first {limit} bytes of a plain bundle's table, and this one has {table}; use --compress"
-        ));
-    }
+    warn_of_traps(&inputs, is_compressed);
     Ok(to_rope(&binary::try_write(&entries, ALIGNMENT)?, &inputs))
+}
+
+fn warn_of_traps(inputs: &[Input], is_compressed: bool) {
+    let describe = |(index, input): (usize, &Input)| {
+        let mut entry = Entry::default();
+        entry.index = index;
+        entry.id = Some(input.id.spelled(Dialect::Current).to_string());
+        entry.label = input.id.target_id().parse().ok();
+        if let Ok(object) = CodeObject::parse(&input.bytes) {
+            entry.describe(&object);
+        }
+        entry
+    };
+    let compressed = Packing::CompressedBundle {
+        header: 2,
+        is_zstd: true,
+    };
+    let table = Table {
+        packing: if is_compressed {
+            compressed
+        } else {
+            Packing::PlainBundle
+        },
+        entries: inputs.iter().enumerate().map(describe).collect(),
+    };
+    for trap in traps(&table, &Request::default()) {
+        message::warning(trap.message);
+    }
 }
 
 pub fn fatbin(inputs: Vec<Input>, policy: Policy, level: Option<i32>) -> Result<Rope> {

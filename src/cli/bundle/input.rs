@@ -4,9 +4,8 @@ use std::ffi::OsStr;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-use gpu_code_object::{CodeObject, Target};
+use gpu_code_object::{CodeObject, Target, runtime};
 use obundle_core::io::os::path_from_bytes;
-use obundle_core::job::coverage::hip_id;
 use obundle_core::{Bytes, Kind};
 use offload_bundle::{EntryId, Format};
 
@@ -38,12 +37,12 @@ fn entry_id(label: Option<&str>, bytes: &[u8], path: &Path) -> Result<EntryId> {
     let id = match (label, &object) {
         (Some(label), _) => match (label.parse::<Target>(), label.parse::<EntryId>()) {
             (_, Ok(id)) if id.has_known_architecture() => id,
-            (Ok(target), _) => hip_id::for_code(&target, version)?,
+            (Ok(target), _) => runtime::entry_id(&target, version).parse()?,
             _ => bail!(
                 "'{label}' is not a target such as gfx906, gfx908:xnack- or sm_75, nor an entry ID"
             ),
         },
-        (None, Some(object)) => hip_id::for_code(object.target(), version)?,
+        (None, Some(object)) => runtime::entry_id(object.target(), version).parse()?,
         (None, None)
             if matches!(
                 format,

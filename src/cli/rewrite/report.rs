@@ -47,6 +47,13 @@ pub fn print(report: &Report, summary: &[String], args: &Shared) -> io::Result<(
     if let Some(needs) = in_words(report.needs) {
         writeln!(out, "The result needs {needs}.")?;
     }
+    for saving in &report.could_save {
+        let (option, bytes) = (&saving.option, byte_size(saving.bytes));
+        writeln!(
+            out,
+            "With {option} it would be about {bytes} smaller, and need that release or later."
+        )?;
+    }
     match &report.output {
         Some(_) if args.in_place && report.files.is_empty() => {
             writeln!(out, "Nothing was changed.")?

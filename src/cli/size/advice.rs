@@ -42,10 +42,14 @@ pub fn advice(report: &Report) -> Vec<Advice<'_>> {
         ),
         plain(
             waste.compression_estimate,
-            if waste.needs_newer_rocm {
-                "by compression, going by a sample; `obundle shrink --rocm 6.2` does it, and ROCm 5 then cannot load it"
-            } else {
-                "by compression, going by a sample; `obundle shrink` does it with no rebuild"
+            &match obundle_core::job::rewrite::runtime_options(waste.oldest) {
+                options if options.is_empty() => {
+                    "by compression, going by a sample; `obundle shrink` does it with no rebuild"
+                        .into()
+                }
+                options => format!(
+                    "by compression, going by a sample; `obundle shrink {options}` does it, and older runtimes then cannot load it"
+                ),
             },
         ),
     ];

@@ -19,7 +19,8 @@ fn undefined_symbol<'data>(elf: &Elf<'data>) -> Option<&'data [u8]> {
     let table = elf.symbol_table(SHT_DYNSYM).ok()?;
     let mut sections = elf.sections_of_type(SHT_RELA);
     let section = sections.find(|it| elf.name_onward(it).starts_with(b".rela.dyn\0"))?;
-    let relocations: &[Rela64<LE>] = object::slice_from_all_bytes(elf.contents(section).ok()?).ok()?;
+    let relocations: &[Rela64<LE>] =
+        object::slice_from_all_bytes(elf.contents(section).ok()?).ok()?;
     let mut symbols = (relocations.iter())
         .filter_map(|relocation| table.symbols.get(relocation.r_sym(LE, false) as usize));
     let symbol = symbols.find(|it| it.st_shndx.get(LE) == SHN_UNDEF && it.st_name.get(LE) != 0)?;

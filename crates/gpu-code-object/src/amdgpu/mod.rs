@@ -56,7 +56,10 @@ impl Target {
     pub fn of_amdgpu_header(header: &[u8]) -> Option<Target> {
         let (flags, abi) = (u32_at(header, 48)?, *header.get(8)?);
         let features = features(flags, Some(u32::from(abi) + 2));
-        Some(Target::amdgpu(processor::by_machine(flags as u8)?.name, features))
+        Some(Target::amdgpu(
+            processor::by_machine(flags as u8)?.name,
+            features,
+        ))
     }
 }
 

@@ -69,7 +69,8 @@ impl Gpu {
         if names.is_empty() {
             names.push(label.processor());
         }
-        let usual = (names.into_iter()).filter_map(|name| Gpu::amd(name, label.features(), None).ok());
+        let usual =
+            (names.into_iter()).filter_map(|name| Gpu::amd(name, label.features(), None).ok());
         usual
             .flat_map(|gpu| {
                 let others = gpu.alternatives();

@@ -128,7 +128,10 @@ impl<'a> Driver<'a> {
     fn runs(&self, target: &Target, form: Form) -> Result<Option<Doubt>, Obstacle> {
         let (sm, suffix) = sm_and_suffix(target).ok_or(Obstacle::Vendor)?;
         let is_ptx = form == Form::Ptx;
-        let has_suffix = !matches!((suffix, sm), (Suffix::Exact, ..90) | (Suffix::Family, ..100));
+        let has_suffix = !matches!(
+            (suffix, sm),
+            (Suffix::Exact, ..90) | (Suffix::Family, ..100)
+        );
         if sm == self.sm && !has_suffix {
             Err(Obstacle::NoSuchTarget)
         } else if sm == self.sm || (is_ptx && suffix == Suffix::None && sm < self.sm) {

@@ -66,7 +66,8 @@ impl<R, V: Copy + Ord> Span<R, V> {
 
     /// The releases that `oldest` and all later versions may be like. `None` is all.
     fn from(all: &[Self], oldest: Option<V>) -> &[Self] {
-        let is_passed = |pair: &[Self]| Some(pair[1].first) <= oldest && Some(pair[0].last) < oldest;
+        let is_passed =
+            |pair: &[Self]| Some(pair[1].first) <= oldest && Some(pair[0].last) < oldest;
         &all[all.windows(2).take_while(|pair| is_passed(pair)).count()..]
     }
 }
@@ -124,7 +125,12 @@ impl<'a> Runtime<'a> {
         let search = self.search();
         let loaded = |entry| self.can_load(entry).is_ok().then_some(entry);
         let nothing = search.may_find_nothing.then_some(None);
-        search.picks.into_iter().map(loaded).chain(nothing).collect()
+        search
+            .picks
+            .into_iter()
+            .map(loaded)
+            .chain(nothing)
+            .collect()
     }
 }
 
@@ -223,7 +229,14 @@ impl Gpu {
             return versions.find_map(|version| {
                 let entry = sure(&self.clone().with_rocm(Some(version)))?;
                 let needs = Needs::new(Some(version), None);
-                Some((entry, if is_later { needs } else { Needs::of_rocm(version) }))
+                Some((
+                    entry,
+                    if is_later {
+                        needs
+                    } else {
+                        Needs::of_rocm(version)
+                    },
+                ))
             });
         }
         let entry = table.entry(self.clone().with_driver(None).try_load(table)?.index()?)?;
@@ -235,7 +248,11 @@ impl Gpu {
         let is_cure = |version: &Option<_>| {
             *version > self.driver() && sure(&self.clone().with_driver(*version)).is_some()
         };
-        let driver = if is_later { versions.find(is_cure)? } else { own };
+        let driver = if is_later {
+            versions.find(is_cure)?
+        } else {
+            own
+        };
         Some((entry, Needs::new(None, driver)))
     }
 
@@ -250,7 +267,9 @@ impl Gpu {
     pub fn mismatch(&self, table: &Table, entry: &Entry) -> Option<Mismatch> {
         let mut last = None;
         for runtime in self.runtimes(table) {
-            let result = runtime.can_find(entry).and_then(|()| runtime.can_load(entry));
+            let result = runtime
+                .can_find(entry)
+                .and_then(|()| runtime.can_load(entry));
             last = Some(result.err()?);
         }
         mismatch(entry, last?)
@@ -276,7 +295,11 @@ impl Gpu {
             let is_reordered = old.search().doubt == Some(Doubt::Order) && before != after;
             let (old, new) = (results(old), results(new));
             if old.iter().all(Option::is_none) {
-                if old == new { Effect::Same } else { Effect::LoadsMore }
+                if old == new {
+                    Effect::Same
+                } else {
+                    Effect::LoadsMore
+                }
             } else if old == new && !is_reordered {
                 Effect::Same
             } else if new.contains(&None) && !old.contains(&None) {
@@ -335,6 +358,8 @@ impl Table {
                 ..Entry::default()
             })
         };
-        self.labelled().map(needs).fold(Needs::default(), Needs::max)
+        self.labelled()
+            .map(needs)
+            .fold(Needs::default(), Needs::max)
     }
 }

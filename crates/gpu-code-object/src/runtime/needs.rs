@@ -44,7 +44,10 @@ impl Needs {
     }
 
     pub(super) fn of_rocm(version: RocmVersion) -> Needs {
-        Needs::new(Some(version).filter(|it| *it > RocmVersion::new(5, 7)), None)
+        Needs::new(
+            Some(version).filter(|it| *it > RocmVersion::new(5, 7)),
+            None,
+        )
     }
 
     const fn of_driver(major: u32) -> Needs {

@@ -1,7 +1,6 @@
 //! A container as a runtime sees it.
 
-use crate::target::Target;
-use crate::version::Version;
+use crate::{CodeObject, Format, Target, Version};
 
 /// The entries of one container, and how they are stored.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -98,6 +97,18 @@ impl Entry {
             form,
             ..Entry::default()
         }
+    }
+
+    /// Takes from the payload all that it tells.
+    pub fn describe(&mut self, object: &CodeObject<'_>) {
+        self.form = match object.format() {
+            Format::Ptx => Form::Ptx,
+            _ => Form::MachineCode,
+        };
+        self.is_empty = false;
+        self.version = object.version();
+        self.own_target = Some(object.target().clone());
+        self.defect = object.defect();
     }
 }
 

@@ -89,7 +89,9 @@ fn table(line: &str) -> Table {
             is_zstd: form.starts_with("zstd"),
         },
     };
-    let entries = items.flat_map(|(n, item)| bundle_entries(n, item)).collect();
+    let entries = items
+        .flat_map(|(n, item)| bundle_entries(n, item))
+        .collect();
     Table { packing, entries }
 }
 
@@ -98,7 +100,10 @@ fn replay(file: &str) -> Vec<String> {
     let text = String::from_utf8(fixture(file)).unwrap();
     let releases = text.lines().find_map(|it| it.strip_prefix("# Releases: "));
     let (mut uncertain, mut wrong) = (Vec::new(), Vec::new());
-    for row in text.lines().filter(|it| !it.is_empty() && !it.starts_with('#')) {
+    for row in text
+        .lines()
+        .filter(|it| !it.is_empty() && !it.starts_with('#'))
+    {
         let (question, answers) = row.split_once(" | ").unwrap();
         let (name, line) = question.split_once(' ').unwrap();
         let table = table(line);
@@ -210,8 +215,16 @@ fn rules_that_no_runtime_could_be_asked_about() {
         ("sm_110", "fatbin sm_101", Uncertain(0, Doubt::Renamed)),
         ("gfx1250", "plain gfx1250:xnack+=V6", Native(0)),
         ("gfx1250", "plain gfx1250-strict=V6", Refused(None)),
-        ("gfx1250-strict", "plain gfx1250=V6 gfx1250-strict=V6", Native(1)),
-        ("gfx1170", "plain gfx11-7-generic=V6", Uncertain(0, Doubt::NewToFamily)),
+        (
+            "gfx1250-strict",
+            "plain gfx1250=V6 gfx1250-strict=V6",
+            Native(1),
+        ),
+        (
+            "gfx1170",
+            "plain gfx11-7-generic=V6",
+            Uncertain(0, Doubt::NewToFamily),
+        ),
     ];
     for (name, line, expected) in rows {
         let outcome = match gpu(name).load(&table(line)) {
@@ -247,11 +260,27 @@ fn a_change_is_judged_on_each_release_that_is_served() {
 #[test]
 fn a_mismatch_says_why() {
     for (name, line, expected) in [
-        ("MI100", "plain gfx908:xnack+=V4", "gfx908:xnack+ needs a GPU with xnack+"),
-        ("MI100", "plain gfx9-generic=V6", "gfx9-generic does not cover this processor"),
+        (
+            "MI100",
+            "plain gfx908:xnack+=V4",
+            "gfx908:xnack+ needs a GPU with xnack+",
+        ),
+        (
+            "MI100",
+            "plain gfx9-generic=V6",
+            "gfx9-generic does not cover this processor",
+        ),
         ("MI100", "fatbin sm_80", "sm_80 is for NVIDIA GPUs"),
-        ("B200", "fatbin compute_90a", "compute_90a runs only on sm_90 itself"),
-        ("H100", "fatbin sm_80", "sm_80 is machine code for an older major version"),
+        (
+            "B200",
+            "fatbin compute_90a",
+            "compute_90a runs only on sm_90 itself",
+        ),
+        (
+            "H100",
+            "fatbin sm_80",
+            "sm_80 is machine code for an older major version",
+        ),
         ("T4", "fatbin compute_80", "compute_80 needs a newer GPU"),
     ] {
         let table = table(line);

@@ -1,6 +1,8 @@
 //! Versions of runtimes and toolkits, and what the kernel driver says of a GPU.
 
-use gpu_code_object::{CudaVersion, DriverVersion, Gpu, Needs, RocmVersion, ToolkitSupport, Version};
+use gpu_code_object::{
+    CudaVersion, DriverVersion, Gpu, Needs, RocmVersion, ToolkitSupport, Version,
+};
 
 use crate::runtimes::gpu;
 use crate::*;

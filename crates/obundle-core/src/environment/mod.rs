@@ -34,6 +34,11 @@ impl Environment {
         Some(self.get(name)?.to_string_lossy().into_owned())
     }
 
+    /// A list of visible devices. An empty one hides them all.
+    fn devices(self, name: &str) -> Option<String> {
+        Some(self.0(name)?.to_string_lossy().into_owned())
+    }
+
     /// The default options, with the limits and checks that variables set, since a build cannot add
     /// flags. `OBUNDLE_VERIFY=1` asks for the hash of every compressed bundle that is read.
     pub fn options(self) -> Result<Options, String> {

@@ -1,5 +1,6 @@
 //! This machine's GPUs, as the Linux drivers describe them. No vendor library is loaded.
 
+use std::collections::HashSet;
 use std::fs;
 use std::path::Path;
 
@@ -10,24 +11,130 @@ use super::Environment;
 const KFD_NODES: &str = "sys/class/kfd/kfd/topology/nodes";
 const NVIDIA_GPUS: &str = "proc/driver/nvidia/gpus";
 const NVIDIA_VERSION: &str = "proc/driver/nvidia/version";
+const NORETRY: &str = "sys/module/amdgpu/parameters/noretry";
 const OVERRIDE: &str = "HSA_OVERRIDE_GFX_VERSION";
 
 pub fn gpus(environment: Environment) -> Result<Vec<Gpu>, String> {
     let root = environment.system_root();
-    let mut gpus = Vec::new();
-    for (node, properties) in devices(&root.join(KFD_NODES), "properties") {
-        gpus.extend(amd_gpu(environment, &node, &properties)?);
-    }
-    for (_, information) in devices(&root.join(NVIDIA_GPUS), "information") {
-        let gpu = value(&information, "Model:").map(nvidia_gpu).transpose()?;
-        gpus.extend(gpu.map(|gpu| gpu.with_driver(nvidia_driver(&root))));
-    }
+    let mut gpus = amd_gpus(environment, &root)?;
+    gpus.extend(nvidia_gpus(environment, &root)?);
     if gpus.is_empty() {
         return Err(format!(
-            "there is none in /{KFD_NODES} or /{NVIDIA_GPUS}; name one, such as gfx908 or sm_80"
+            "none is visible in /{KFD_NODES} or /{NVIDIA_GPUS}; name one, such as gfx908 or sm_80"
         ));
     }
-    Ok(gpus)
+    Ok(gpus.into_iter().map(Gpu::installed).collect())
+}
+
+/// The devices that a variable such as `1,0` or `GPU-8f3a` leaves visible, in its order. The list
+/// ends at the first item that names none.
+fn visible<T>(list: Option<String>, devices: Vec<T>, uuid: impl Fn(&T) -> String) -> Vec<T> {
+    let Some(list) = list else {
+        return devices;
+    };
+    let uuids: Vec<String> = devices.iter().map(|it| uuid(it).to_lowercase()).collect();
+    let mut devices: Vec<_> = devices.into_iter().map(Some).collect();
+    let take = |item: &str| {
+        let item = item.trim().to_lowercase();
+        let is_named = |uuid: &String| item.starts_with("gpu-") && uuid.starts_with(&item);
+        let index = item.parse().ok().or(uuids.iter().position(is_named))?;
+        devices.get_mut(index)?.take()
+    };
+    list.split(',').map_while(take).collect()
+}
+
+fn nvidia_gpus(environment: Environment, root: &Path) -> Result<Vec<Gpu>, String> {
+    let mut all = devices(&root.join(NVIDIA_GPUS), "information");
+    let list = environment.devices("CUDA_VISIBLE_DEVICES");
+    // By default CUDA numbers the fastest GPU first, which the kernel does not tell. So where the
+    // models differ, a number could be any of them. So could a MIG instance.
+    let models: HashSet<_> = all.iter().map(|(_, it)| value(it, "Model:")).collect();
+    let is_in_bus_order = environment.text("CUDA_DEVICE_ORDER").as_deref() == Some("PCI_BUS_ID");
+    let is_clear = |list: &str| {
+        let has_numbers = list.split(',').any(|it| it.trim().parse::<usize>().is_ok());
+        !list.contains("MIG-") && (models.len() == 1 || is_in_bus_order || !has_numbers)
+    };
+    if list.as_deref().is_some_and(is_clear) {
+        all = visible(list, all, |(_, it)| {
+            value(it, "GPU UUID:").unwrap_or_default().into()
+        });
+    }
+    let models = all.iter().filter_map(|(_, it)| value(it, "Model:"));
+    models
+        .map(|model| Ok(nvidia_gpu(model)?.with_driver(nvidia_driver(root))))
+        .collect()
+}
+
+/// A node of the KFD driver that is a GPU.
+struct Node {
+    name: String,
+    properties: String,
+    /// Such as 90010 for gfx90a.
+    version: u32,
+}
+
+impl Node {
+    fn number(&self, key: &str) -> Option<u64> {
+        value(&self.properties, &format!("{key} "))?.parse().ok()
+    }
+
+    /// Whether each process can have xnack on or off, whatever the driver's own setting.
+    fn has_xnack_per_process(&self) -> bool {
+        self.version == 90_010 || (90_400..100_000).contains(&self.version)
+    }
+
+    /// Whether the driver retries a faulting access, going by its parameter `noretry`.
+    fn retries(&self, noretry: Option<&str>) -> bool {
+        match noretry {
+            Some("0") => true,
+            Some("-1") | None => matches!(self.version, 90_002 | 90_004 | 90_009 | 90_012),
+            Some(_) => false,
+        }
+    }
+}
+
+/// In the order in which HIP numbers them.
+fn amd_gpus(environment: Environment, root: &Path) -> Result<Vec<Gpu>, String> {
+    let node = |(name, properties): (String, String)| {
+        let version = value(&properties, "gfx_target_version ")?.parse().ok()?;
+        (version != 0).then_some(Node {
+            name,
+            properties,
+            version,
+        })
+    };
+    let all = devices(&root.join(KFD_NODES), "properties");
+    let mut nodes: Vec<Node> = all.into_iter().filter_map(node).collect();
+    nodes.sort_by_key(|node| node.name.parse::<u32>().ok());
+    let xnack = xnack(environment, root, &nodes);
+
+    let uuid = |node: &Node| format!("GPU-{:016x}", node.number("unique_id").unwrap_or(0));
+    nodes = visible(environment.devices("ROCR_VISIBLE_DEVICES"), nodes, uuid);
+    // HIP takes an empty variable for an unset one.
+    let for_hip =
+        (environment.text("HIP_VISIBLE_DEVICES")).or(environment.text("CUDA_VISIBLE_DEVICES"));
+    let gpus = visible(for_hip, nodes, uuid).into_iter();
+    gpus.filter_map(|node| amd_gpu(environment, &node, xnack).transpose())
+        .collect()
+}
+
+/// The driver has one setting for a process, and grants only what all GPUs can do, hidden ones too.
+/// `None` if its parameter cannot be read and no variable asks for one.
+fn xnack(environment: Environment, root: &Path, nodes: &[Node]) -> Option<bool> {
+    let noretry = fs::read_to_string(root.join(NORETRY)).ok();
+    let (noretry, asked) = (
+        noretry.as_deref().map(str::trim),
+        switch(environment, "HSA_XNACK"),
+    );
+    if noretry.is_none() && asked.is_none() {
+        return None;
+    }
+    let allows = |node: &Node| match node.version {
+        ..90_000 => true,
+        100_101.. => false,
+        _ => node.retries(noretry) || asked.is_some() && node.has_xnack_per_process(),
+    };
+    Some(asked != Some(false) && nodes.iter().all(allows))
 }
 
 /// The name of each subdirectory, with the text of its `file`.
@@ -37,7 +144,7 @@ fn devices(directory: &Path, file: &str) -> Vec<(String, String)> {
         Some((entry.file_name().into_string().ok()?, text))
     };
     let entries = fs::read_dir(directory).into_iter().flatten().flatten();
-    let mut devices = Vec::from_iter(entries.filter_map(read));
+    let mut devices: Vec<_> = entries.filter_map(read).collect();
     devices.sort();
     devices
 }
@@ -66,24 +173,31 @@ fn nvidia_driver(root: &Path) -> Option<DriverVersion> {
 }
 
 /// A node's GPU, with the variables by which the HSA runtime lets users change what it is.
-/// `None` for a CPU, which is a node too.
-fn amd_gpu(environment: Environment, node: &str, properties: &str) -> Result<Option<Gpu>, String> {
-    let version = value(properties, "gfx_target_version ").and_then(|text| text.parse().ok());
-    let Some(version) = version.filter(|version| *version != 0) else {
-        return Ok(None);
-    };
-    let version = overridden_version(environment, node)?.unwrap_or(version);
-    let mut gpu = match value(properties, "capability ").and_then(|text| text.parse().ok()) {
+fn amd_gpu(
+    environment: Environment,
+    node: &Node,
+    xnack: Option<bool>,
+) -> Result<Option<Gpu>, String> {
+    let version = overridden_version(environment, &node.name)?.unwrap_or(node.version);
+    let capability = node.number("capability");
+    let is_first_revision = capability.is_some_and(|bits| bits >> 22 & 0xf == 0);
+    let wants_strict = switch(environment, "HSA_DISABLE_GFX12_STRICT") == Some(false);
+    let gpu = match capability {
+        Some(_) if version == 120_500 && is_first_revision && wants_strict => {
+            "gfx1250-strict".parse().ok()
+        }
         Some(capability) => Gpu::from_kfd_node(version, capability),
         None => Gpu::from_kfd_version(version),
     };
-    if let Some(on) = switch(environment, "HSA_ENABLE_SRAMECC") {
-        gpu = gpu.map(|gpu| gpu.with_sramecc(on));
-    }
-    if let Some(on) = switch(environment, "HSA_XNACK") {
-        gpu = gpu.map(|gpu| gpu.with_xnack(on));
-    }
-    Ok(gpu)
+    Ok(gpu.map(|mut gpu| {
+        if let Some(on) = switch(environment, "HSA_ENABLE_SRAMECC") {
+            gpu = gpu.with_sramecc(on);
+        }
+        if let Some(on) = xnack {
+            gpu = gpu.with_xnack(on);
+        }
+        gpu
+    }))
 }
 
 fn switch(environment: Environment, name: &str) -> Option<bool> {

@@ -107,6 +107,8 @@ pub struct ImageInfo {
     pub duplicate_of: Option<usize>,
     /// Whether the [`Selection`](crate::Selection) admits it.
     pub is_selected: bool,
+    /// The target in an AMD code object's own header.
+    pub(crate) own_target: Option<Target>,
     /// Not set for the cubins of a fatbin, whose headers do not tell.
     pub(crate) is_relocatable: bool,
     /// Whether NVIDIA's driver prefers an otherwise equal cubin.

@@ -9,5 +9,6 @@ mod reading;
 pub mod rewrite;
 pub mod size;
 pub mod unbundle;
+pub mod verify;
 
 pub use reading::{Remarks, narrowed};

@@ -206,7 +206,10 @@ fn compare_containers(plan: &Plan, old: &Container, new: &Container) -> Result<(
     let (old_hashes, new_hashes) = (old_hashes?, new_hashes?);
     for (before, after) in kept.into_iter().zip(new.infos()) {
         let location = old.location_of(before);
-        let has_same_label = before.id == after.id && before.label == after.label;
+        // A compressed bundle needs empty fields at the end of a short ID.
+        let id =
+            |image: &ImageInfo| Some(image.id.as_ref()?.as_str().trim_end_matches('-').to_owned());
+        let has_same_label = id(before) == id(after) && before.label == after.label;
         require(
             has_same_label || old.layout() == Layout::Bare,
             &location,

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
-use gpu_code_object::{CodeObject, Kernel, Version};
+use gpu_code_object::{CodeObject, Kernel, Target, Version};
 use offload_bundle::compressed::Header;
 use offload_bundle::{EntryId, host};
 use xxhash_rust::xxh3::xxh3_128;
@@ -134,6 +134,7 @@ fn describe_payload(info: &mut ImageInfo, payload: &[u8]) {
     const OSABI_AMDGPU_HSA: u8 = 64;
     info.kind = Kind::of(payload);
     info.is_relocatable = info.kind.is_machine_code() && payload[16] == ET_REL;
+    info.own_target = Target::of_amdgpu_header(payload).filter(|_| info.kind == Kind::Amdgpu);
     info.version = match info.kind {
         Kind::Amdgpu if payload[7] == OSABI_AMDGPU_HSA => {
             Some(Version::CodeObject(u32::from(payload[8]) + 2))

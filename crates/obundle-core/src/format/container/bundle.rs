@@ -5,9 +5,10 @@ use std::io::Cursor;
 use std::num::NonZeroU32;
 use std::ops::Range;
 
+use gpu_code_object::runtime::lengthened_id;
 use offload_bundle::compressed::{self, Compressor, Options};
 use offload_bundle::text::Leader;
-use offload_bundle::{Format, Limits, binary, text};
+use offload_bundle::{EntryId, Format, Limits, binary, text};
 
 use super::interface::*;
 use crate::error::Cause;
@@ -86,10 +87,11 @@ pub struct Plain {
 }
 
 impl Plain {
-    fn edit(&self, images: &[ImageInfo], changes: &[Change<Bytes>]) -> Result<Rope, Cause> {
+    /// `ids` has one for each entry.
+    fn edit(&self, ids: &[String], changes: &[Change<Bytes>]) -> Result<Rope, Cause> {
         let (mut entries, mut inputs) = (Vec::new(), vec![&self.bytes]);
-        for ((image, change), range) in images.iter().zip(changes).zip(&self.ranges) {
-            let id = image.id.as_ref().map_or("", |id| id.as_str());
+        for ((id, change), range) in ids.iter().zip(changes).zip(&self.ranges) {
+            let id = id.as_str();
             match change {
                 Change::Keep => entries.push((id, &self.bytes[range.clone()])),
                 Change::Remove => {}
@@ -129,13 +131,28 @@ impl Payloads for Plain {
         compression: Option<Compression>,
     ) -> Result<Option<Rope>, Cause> {
         let is_edited = !changes.iter().all(Change::is_keep);
-        let plain = match is_edited {
-            true => self.edit(images, changes)?,
-            false => self.bytes.clone().into(),
+        let id = |image: &ImageInfo| {
+            image
+                .id
+                .as_ref()
+                .map(EntryId::to_string)
+                .unwrap_or_default()
+        };
+        let ids: Vec<String> = images.iter().map(id).collect();
+        let plain = if is_edited {
+            self.edit(&ids, changes)?
+        } else {
+            self.bytes.clone().into()
         };
         if let Some(compression) = compression {
-            let compressed = compress(&plain, compression, None)?;
-            if compressed.len() < plain.len() {
+            let lengthened = |id: &String| lengthened_id(id).unwrap_or(id.clone());
+            let long_ids: Vec<String> = ids.iter().map(lengthened).collect();
+            let compressed = if long_ids == ids {
+                compress(&plain, compression, None)?
+            } else {
+                compress(&self.edit(&long_ids, changes)?, compression, None)?
+            };
+            if compressed.len() < plain.len() && !has_inner_magic(&compressed)? {
                 return Ok(Some(compressed));
             }
         }
@@ -143,8 +160,43 @@ impl Payloads for Plain {
     }
 }
 
-/// Without a `version`, the header is the oldest that can hold the sizes.
+/// Until 2026, some of LLVM's readers ended a compressed bundle where its magic came again, as it
+/// does by chance once in 4 GiB.
+pub fn has_inner_magic(compressed: &Rope) -> Result<bool, Cause> {
+    let bytes = compressed.to_bytes()?;
+    let (magic, rest) = bytes.split_at(4);
+    let is_found = memchr::memmem::find(rest, magic).is_some();
+    bytes.release();
+    Ok(is_found)
+}
+
+/// Another level gives another stream, so that a magic which is there by chance goes away.
 pub fn compress(
+    plain: &Rope,
+    compression: Compression,
+    version: Option<u16>,
+) -> Result<Rope, Cause> {
+    let compressed = compress_once(plain, compression, version)?;
+    if !has_inner_magic(&compressed)? {
+        return Ok(compressed);
+    }
+    let level = if compression.level > 4 {
+        compression.level - 2
+    } else {
+        compression.level + 2
+    };
+    compress_once(
+        plain,
+        Compression {
+            level,
+            ..compression
+        },
+        version,
+    )
+}
+
+/// Without a `version`, the header is the oldest that can hold the sizes.
+fn compress_once(
     plain: &Rope,
     compression: Compression,
     version: Option<u16>,

@@ -191,15 +191,16 @@ impl Payloads for Recompressing {
     ) -> Result<Option<Rope>, Cause> {
         let old_len = self.header.total_size;
         // The header's version decides which runtimes load the bundle. None loads only version 1.
-        let version = compression.is_none().then_some(self.header.version.max(2));
+        let converts = compression.is_some_and(|it| it.converts_newer);
+        let version = (!converts).then_some(self.header.version.max(2));
         match (self.contents.rebuild(images, changes, None)?, compression) {
             (None, None) => Ok(None),
             (None, Some(compression)) => {
                 let expand = || Stream::open(&self.stored, &self.limits, false)?.expand();
                 let plain = self.contents.in_memory().map_or_else(expand, Ok)?;
-                let new = bundle::compress(&plain.into(), compression, None)?;
-                let is_too_new = compression.converts_newer && self.header.version > 2;
-                Ok((new.len() < old_len || is_too_new).then_some(new))
+                let new = bundle::compress(&plain.into(), compression, version)?;
+                let is_better = new.len() < old_len && !bundle::has_inner_magic(&new)?;
+                Ok((is_better || converts).then_some(new))
             }
             (Some(plain), compression) => {
                 let mut compression = compression.unwrap_or(Compression::new(Method::Zstd));

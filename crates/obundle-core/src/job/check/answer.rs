@@ -1,6 +1,6 @@
 //! The verdict on one file for one GPU.
 
-use gpu_code_object::{Gpu, Needs};
+use gpu_code_object::{Gpu, Needs, Vendor};
 use serde::{Serialize, Serializer};
 
 use crate::error::{FileName, Location};
@@ -43,12 +43,35 @@ pub fn assumption(gpu: &Gpu) -> Option<String> {
     Some(gpu.assumed_features().join(" and ")).filter(|features| !features.is_empty())
 }
 
+/// HIP registers a library's bundles for each of the machine's GPUs in turn, and stops at the first
+/// that has no image. This is such a GPU before the last of `gpus`.
+fn hindrance<'a, T>(file: &AssessedFile<T>, gpus: &'a [Gpu]) -> Option<&'a str> {
+    let is_hip = |gpu: &Gpu| gpu.is_installed() && gpu.vendor() == Vendor::Amd;
+    let (_, earlier) = gpus.split_last().filter(|(own, _)| is_hip(own))?;
+    let lacks_image = |index: usize| {
+        let mut containers = file.containers.iter().map(|(container, _)| container);
+        containers.any(|it| {
+            it.is_registered && it.vendor == Some(Vendor::Amd) && it.fits[index].image.is_none()
+        })
+    };
+    let mut earlier = earlier.iter().enumerate();
+    let (_, gpu) = earlier.find(|(index, gpu)| is_hip(gpu) && lacks_image(*index))?;
+    Some(gpu.target().processor())
+}
+
 impl Answer {
     /// `file` was assessed for `gpus` first, and then for each one's alternatives.
     pub(super) fn for_each_gpu<T>(file: &AssessedFile<T>, gpus: &[Gpu]) -> Vec<Answer> {
         let mut indices = gpus.len()..;
         let answer = |(index, gpu): (usize, &Gpu)| {
-            let judgement = file.judge(index, gpu);
+            let mut judgement = file.judge(index, gpu);
+            if let Some(earlier) = hindrance(file, &gpus[..=index]).filter(|_| judgement.has_code) {
+                judgement.verdict = Verdict::No;
+                judgement.reason = format!(
+                    "HIP stops at the {earlier} that comes first, for which it has no code; \
+                     hide that GPU with HIP_VISIBLE_DEVICES"
+                );
+            }
             let others = gpu.alternatives().into_iter().zip(indices.by_ref());
             let otherwise = others
                 .map(|(other, index)| (file.judge(index, &other).verdict, other))

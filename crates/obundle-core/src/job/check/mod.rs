@@ -84,7 +84,7 @@ pub fn check<E>(
     let inspect = |container: &Container, reader: &mut Reader, emit: &mut dyn FnMut(_)| {
         let (mut measured, candidates) = (Measured::default(), Candidates::of(container));
         let assessment = assessor.assess(container, &candidates, reader, |image, kernels| {
-            let loads = |gpu: &&Gpu| candidates.choose(gpu).1 == Some(image.index);
+            let loads = |gpu: &&Gpu| candidates.image_for(gpu) == Some(image.index);
             let gpus: Vec<_> = request.gpus.iter().filter(loads).collect();
             gauge.measure(
                 &mut measured,

@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use gpu_code_object::{Choice, CodeObject, CudaVersion, Gpu, Kernel, Needs, Vendor};
+use gpu_code_object::runtime::{Outcome, Table};
+use gpu_code_object::{CodeObject, CudaVersion, Gpu, Kernel, Needs, Vendor};
 
 use super::candidates::Candidates;
 use crate::error::Location;
@@ -18,6 +19,8 @@ use crate::tree::walk::Reader;
 pub enum Support {
     Native,
     Jit,
+    /// The driver compiles and links the file's pre-link PTX, which is for this target.
+    Relinked(String),
     Uncertain(String),
     /// With the reason, if an image came close.
     Missing(Option<String>),
@@ -32,6 +35,8 @@ pub struct Fit {
     pub needs: Needs,
     /// Whether any image is for the GPU's vendor. One container can have code for both.
     pub has_vendor: bool,
+    /// What the driver makes of a pre-link container's PTX, if any fits.
+    pub(super) ptx: Option<Box<Fit>>,
 }
 
 pub struct ImageFacts {
@@ -49,6 +54,9 @@ pub struct Assessment {
     pub vendor: Option<Vendor>,
     /// Whether it is input for a device link, and not something that a runtime loads.
     pub is_prelink: bool,
+    pub(super) is_in_prelink_section: bool,
+    /// Whether a library hands it to the runtime as it is opened.
+    pub is_registered: bool,
     /// Whether host code decides if it is loaded.
     pub is_optional: bool,
     pub layout: Layout,
@@ -61,6 +69,13 @@ pub struct Assessment {
     pub is_filtered: bool,
     /// One for each GPU.
     pub fits: Vec<Fit>,
+}
+
+impl Assessment {
+    /// The kernels of the images that were read, with repeats.
+    pub fn kernels(&self) -> impl Iterator<Item = &Name> {
+        (self.images.iter()).flat_map(|image| image.kernels.iter().flatten())
+    }
 }
 
 pub struct Assessor<'a> {
@@ -82,11 +97,11 @@ impl Assessor<'_> {
         reader: &mut Reader,
         mut observe: impl FnMut(&ImageInfo, &[Kernel<'_>]),
     ) -> Option<Assessment> {
-        let mut fits: Vec<Fit> = self
-            .gpus
-            .iter()
-            .map(|gpu| fit(gpu, container, candidates))
-            .collect();
+        let all_fits = |candidates: &Candidates| -> Vec<Fit> {
+            let fits = self.gpus.iter();
+            fits.map(|gpu| fit(gpu, container, candidates)).collect()
+        };
+        let mut fits = all_fits(candidates);
         let lacks_fit = fits.iter().any(|fit| fit.image.is_none());
         let picked: Vec<Option<usize>> = fits.iter().map(|fit| fit.image).collect();
         let machine_code = container
@@ -103,6 +118,8 @@ impl Assessor<'_> {
         };
 
         let mut kernels = vec![None; container.infos().len()];
+        // The runtime picks by label, and only then does the loader look at the code.
+        let mut corrected = None;
         reader.read(container, is_wanted, |image, payload| {
             let object = CodeObject::parse(payload)?;
             let found = container.kernels(&object)?;
@@ -113,11 +130,16 @@ impl Assessor<'_> {
                     .map(|kernel| self.names.intern(kernel.name))
                     .collect(),
             );
-            if image.is_mislabelled(&object) {
-                self.reject(&mut fits, image, &object);
+            let expected = candidates.table.entries[image.index].version;
+            let is_other_release = image.kind == Kind::Cubin && object.version() != expected;
+            if is_other_release || image.is_mislabelled(&object) || object.defect().is_some() {
+                (corrected.get_or_insert_with(|| candidates.clone())).replace(image.index, &object);
             }
             Ok(())
         });
+        if let Some(corrected) = &corrected {
+            fits = all_fits(corrected);
+        }
         // An image with no GPU on its label that holds other containers is only their wrapping.
         let is_wrapping = |image: &ImageInfo| image.kind == Kind::Nested && image.label.is_none();
         let judged = container
@@ -141,6 +163,10 @@ impl Assessor<'_> {
             location: container.location().clone(),
             vendor: vendor.or(is_blank.then_some(Vendor::Amd)),
             is_prelink: candidates.is_prelink,
+            is_in_prelink_section: container.is_in_prelink_section(),
+            is_registered: container.location().section().is_some()
+                && !container.is_optional()
+                && !candidates.is_prelink,
             is_optional: container.is_optional(),
             layout: container.layout(),
             external: container.external().cloned(),
@@ -152,44 +178,58 @@ impl Assessor<'_> {
             fits,
         })
     }
-
-    /// The runtime picks by label, and only then does the loader look at the code.
-    fn reject(&self, fits: &mut [Fit], image: &ImageInfo, object: &CodeObject<'_>) {
-        for (gpu, fit) in self.gpus.iter().zip(fits) {
-            if fit.image == Some(image.index) && !Candidates::accepts(gpu, object) {
-                let (label, own) = (image.target_name(), object.target());
-                let reason = format!("the image labelled {label} holds code for {own}");
-                fit.support = Support::Missing(Some(reason));
-            }
-        }
-    }
 }
 
 fn fit(gpu: &Gpu, container: &Container, candidates: &Candidates) -> Fit {
-    let (choice, image) = candidates.choose(gpu);
-    // The runtime picks by label, whatever the entry holds.
-    let unknown_payload = (image.map(|index| &container.infos()[index]))
-        .filter(|image| matches!(image.kind, Kind::Other | Kind::Nested))
-        .filter(|_| matches!(container.layout(), Layout::Bundle | Layout::Kpack))
-        .filter(|_| !candidates.is_prelink);
-    let support = match (choice, unknown_payload) {
-        (_, Some(image)) => Support::Uncertain(format!(
-            "the {} entry is no code object",
-            image.target_name()
-        )),
-        (Choice::Native(_), _) => Support::Native,
-        (Choice::Jit(_), _) => Support::Jit,
-        (Choice::Uncertain(_, doubt), _) => Support::Uncertain(doubt.to_string()),
-        _ if candidates.is_runtime_too_old(gpu) => {
-            Support::TooNew(candidates.near_miss(gpu).unwrap_or_default())
+    let mut fit = fit_of_table(gpu, &candidates.table);
+    let image = fit.image.map(|index| &container.infos()[index]);
+    let is_searched = matches!(container.layout(), Layout::Bundle | Layout::Kpack);
+    match image.map(|image| (image.kind, image.target_name())) {
+        // The runtime picks by label, whatever the entry holds.
+        Some((Kind::Other | Kind::Nested, target)) if is_searched && !candidates.is_prelink => {
+            fit.support = Support::Uncertain(format!("the {target} entry is no code object"));
         }
-        _ => Support::Missing(candidates.near_miss(gpu)),
-    };
+        Some((Kind::LtoIr, _)) if container.is_in_prelink_section() => {
+            fit.support = Support::Native
+        }
+        Some((Kind::LtoIr, target)) => {
+            fit.support = Support::Uncertain(format!(
+                "the {target} code is LTO-IR, which no driver loads until the program has linked it"
+            ));
+        }
+        None if candidates.has_lost_processor && matches!(fit.support, Support::Missing(None)) => {
+            fit.support = Support::Missing(Some("an entry's ID has lost its processor".into()));
+        }
+        _ => {}
+    }
+    if candidates.is_prelink && container.layout() == Layout::Fatbin {
+        let is_ptx = |index: usize| container.infos()[index].kind == Kind::Ptx;
+        let ptx = candidates.table.filtered(|entry| is_ptx(entry.index));
+        let mut relinked = fit_of_table(gpu, &ptx);
+        if let (Support::Jit, Some(index)) = (&relinked.support, relinked.image) {
+            relinked.support = Support::Relinked(container.infos()[index].target_name().into());
+        }
+        fit.ptx = (!matches!(relinked.support, Support::Missing(_))).then(|| relinked.into());
+    }
+    fit
+}
+
+fn fit_of_table(gpu: &Gpu, table: &Table) -> Fit {
+    let outcome = gpu.load(table);
     Fit {
-        support,
-        image,
-        needs: candidates.needs_on(gpu),
-        has_vendor: (candidates.iter()).any(|(_, it)| it.target.vendor() == gpu.vendor()),
+        image: outcome.index(),
+        support: match outcome {
+            Outcome::Native(_) => Support::Native,
+            Outcome::Jit(_) => Support::Jit,
+            Outcome::Uncertain(_, doubt) => Support::Uncertain(doubt.to_string()),
+            Outcome::Refused(Some(why)) if why.is_runtime_too_old() => {
+                Support::TooNew(why.to_string())
+            }
+            Outcome::Refused(why) => Support::Missing(why.map(|why| why.to_string())),
+        },
+        needs: gpu.needs(table),
+        has_vendor: (table.labelled()).any(|(_, label)| label.vendor() == gpu.vendor()),
+        ptx: None,
     }
 }
 

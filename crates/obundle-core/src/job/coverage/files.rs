@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::assess::Assessment;
+use super::relink;
 use crate::error::Error;
 use crate::tree::walk::FileEnd;
 
@@ -57,7 +58,9 @@ impl<T: Default> Files<T> {
             !container.is_prelink && !container.images.is_empty()
         };
         if containers.iter().any(is_linked) {
-            containers.retain(|(container, _)| !container.is_prelink);
+            let units = containers.extract_if(.., |(container, _)| container.is_prelink);
+            let units: Vec<Assessment> = units.map(|(container, _)| container).collect();
+            relink::fall_back(containers.iter_mut().map(|(it, _)| it), &units);
         }
         let is_damaged = error.is_some();
         (!containers.is_empty() || is_damaged || end.is_remarkable()).then_some(AssessedFile {

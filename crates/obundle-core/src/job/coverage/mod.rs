@@ -4,14 +4,15 @@
 mod assess;
 mod candidates;
 mod files;
-pub mod hip_id;
 mod judge;
 mod lacking;
 mod offer;
 mod reason;
+mod relink;
 
 pub use assess::{Assessment, Assessor, Fit, ImageFacts, Support};
 pub use candidates::Candidates;
+pub(crate) use candidates::has_lost_processor;
 pub use files::{AssessedFile, Files};
 pub use judge::Judgement;
 pub use offer::Verdict;
@@ -20,8 +21,7 @@ pub use reason::target_list;
 /// The indices of the images of `container` that `gpu` loads, or may load where that is in doubt.
 pub fn loaded_images(container: &crate::tree::Container, gpu: &gpu_code_object::Gpu) -> Vec<usize> {
     Candidates::of(container)
-        .choose(gpu)
-        .1
+        .image_for(gpu)
         .into_iter()
         .collect()
 }

@@ -42,7 +42,7 @@ impl Support {
     pub(super) fn verdict(&self) -> Verdict {
         match self {
             Support::Native => Verdict::Native,
-            Support::Jit => Verdict::Jit,
+            Support::Jit | Support::Relinked(_) => Verdict::Jit,
             Support::Uncertain(_) => Verdict::Unknown,
             Support::Missing(_) | Support::TooNew(_) => Verdict::No,
         }

@@ -57,10 +57,14 @@ pub(super) fn explain(
             };
             format!("{all} in {} code", image_targets(picked()))
         }
-        Verdict::Jit => format!(
-            "{share} will be compiled at load time from {}; to avoid that, {rebuild}",
-            image_targets(picked())
-        ),
+        Verdict::Jit => {
+            let relinked = culprits.iter().find_map(|offer| match offer.support {
+                Support::Relinked(target) => Some(format!("the pre-link {target} PTX")),
+                _ => None,
+            });
+            let source = relinked.unwrap_or_else(|| image_targets(picked()));
+            format!("{share} will be compiled at load time from {source}; to avoid that, {rebuild}")
+        }
         Verdict::Unknown => format!(
             "{share} may not load: {}; to settle it, {rebuild}",
             detail.unwrap_or_default()

@@ -7,12 +7,13 @@
 use std::io::Write;
 
 use flate2::write::DeflateEncoder;
-use gpu_code_object::RocmVersion;
+use gpu_code_object::Needs;
 use offload_bundle::Method;
 use offload_bundle::fatbin::{Builder, Encoding, NewImage};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::compress::{self, BuiltFor};
+use super::compress;
+use super::runtime::BuiltFor;
 use super::settings::Settings;
 use super::survey::Surveyed;
 use crate::error::Cause;
@@ -37,8 +38,8 @@ const TYPICAL_LEN: u64 = 512 << 10;
 pub struct Estimate {
     /// Bytes on disk.
     pub saving: u64,
-    /// Whether the code is for ROCm 5, so that a newer one has to be named.
-    pub needs_newer_rocm: bool,
+    /// The oldest runtimes that have to be named for that, since older ones load the code now.
+    pub oldest: Needs,
 }
 
 /// How much work goes into a section.
@@ -71,6 +72,23 @@ impl Effort {
 
 /// The estimate for the selected images of one container.
 pub fn estimate(container: &Container) -> Result<Estimate, Cause> {
+    let mut oldest = Needs::default();
+    let saving = saving(container, || {
+        let surveyed = [Some(Surveyed::of(container)).filter(|it| !it.is_embedded)?];
+        let built_for = BuiltFor::of_all(&surveyed, &[]).pop()?;
+        let (keep, settings) = (vec![true; container.infos().len()], Settings::default());
+        oldest =
+            compress::held_back_by(&surveyed[0], &keep, &built_for, &settings).unwrap_or_default();
+        compress::decide(&surveyed[0], &keep, &built_for, &settings.serving(oldest))?.ok()
+    })?;
+    Ok(Estimate { saving, oldest })
+}
+
+/// The bytes on disk that `compression` saves. It is asked for only if the container is sampled.
+pub(super) fn saving(
+    container: &Container,
+    compression: impl FnOnce() -> Option<Compression>,
+) -> Result<u64, Cause> {
     let selected: Vec<&ImageInfo> = container
         .selected()
         .filter(|image| image.kind.is_code_object())
@@ -91,10 +109,8 @@ pub fn estimate(container: &Container) -> Result<Estimate, Cause> {
         }
         position += stored;
     }
-    let Some((compression, needs_newer_rocm)) =
-        (!picked.is_empty()).then(|| decide(container)).flatten()
-    else {
-        return Ok(Estimate::default());
+    let Some(compression) = (!picked.is_empty()).then(compression).flatten() else {
+        return Ok(0);
     };
     let mut saving = 0.0;
     for (images, effort, stands_for) in picked {
@@ -118,10 +134,7 @@ pub fn estimate(container: &Container) -> Result<Estimate, Cause> {
         };
         saving += share.max(0.0) * stands_for as f64;
     }
-    Ok(Estimate {
-        saving: saving as u64,
-        needs_newer_rocm,
-    })
+    Ok(saving as u64)
 }
 
 /// Where the container is among the bytes that share one set of points, and how many those are.
@@ -138,26 +151,6 @@ fn place(container: &Container) -> (u64, u64) {
     // The small members of a large archive share its points, each starting at a place of its own.
     let phase = xxh3_64(container.location().members().concat().as_bytes()) >> 16;
     (phase + offset, (around.len() as u64).max(root_len / 4))
-}
-
-fn decide(container: &Container) -> Option<(Compression, bool)> {
-    let surveyed = Some(Surveyed::of(container)).filter(|it| !it.is_embedded)?;
-    let needs_newer_rocm = surveyed.linked_rocm.is_some_and(|major| major < 6);
-    let settings = Settings {
-        rocm: needs_newer_rocm.then_some(RocmVersion::new(6, 2)),
-        ..Settings::default()
-    };
-    let built_for = BuiltFor {
-        rocm: surveyed.linked_rocm,
-        toolkit: surveyed.toolkit,
-    };
-    let decision = compress::decide(
-        &surveyed,
-        &vec![true; surveyed.images.len()],
-        built_for,
-        &settings,
-    )?;
-    Some((decision.ok()?, needs_newer_rocm))
 }
 
 /// The share of a compressed bundle that is saved, going by the start of its stream.

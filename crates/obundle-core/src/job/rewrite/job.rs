@@ -4,9 +4,11 @@ use std::path::Path;
 
 use gpu_code_object::Gpu;
 
-use super::compress::{self, BuiltFor};
+use super::compress;
+use super::held_back::HeldBack;
 use super::input::Input;
 use super::report::Report;
+use super::runtime::BuiltFor;
 use super::settings::{Destination, Settings};
 use super::survey::{Decision, Survey};
 use crate::error::{Cause, Refusal, Result};
@@ -93,12 +95,13 @@ impl<'a> Job<'a> {
     /// Plans to compress what stays, as far as the runtimes to be served allow.
     pub fn compress(&mut self) {
         let containers = &self.survey.containers;
-        let built_for = BuiltFor::of_all(containers);
+        let built_for = BuiltFor::of_all(containers, &self.survey.hip_libraries);
+        let (mut held_back, mut meets_debian_cache) = (HeldBack::default(), false);
         for ((container, built_for), decision) in
             containers.iter().zip(built_for).zip(&mut self.decisions)
         {
             let Some(choice) =
-                compress::decide(container, &decision.keep, built_for, self.settings)
+                compress::decide(container, &decision.keep, &built_for, self.settings)
             else {
                 continue;
             };
@@ -107,11 +110,22 @@ impl<'a> Job<'a> {
                 (None, Err(reason)) => Err(Refusal::Runtime(reason)),
                 (None, Ok(how)) => self.plan.compress(&decision.container, how).map(|()| how),
             };
+            if decision.container.refusal().is_none() {
+                held_back.add(container, &decision.keep, &built_for, self.settings);
+            }
+            meets_debian_cache |=
+                planned.is_ok() && built_for.is_debian_6 && container.header.is_none();
             match planned {
                 Ok(compression) => decision.compression = Some(compression),
                 Err(refusal) => decision.refuse(refusal),
             }
         }
+        if meets_debian_cache && self.settings.rocm.is_some_and(|rocm| rocm.major() < 7) {
+            self.report.warnings.push(
+                "Debian's ROCm 6 mixes up compressed bundles in its cache; run with AMD_COMGR_CACHE=0".into(),
+            );
+        }
+        self.report.could_save = held_back.savings(&self.input.file);
     }
 
     /// Applies the plan, reads the results back, and puts them in place.

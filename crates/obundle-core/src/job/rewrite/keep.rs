@@ -1,6 +1,7 @@
 //! Decides which images stay for some GPUs.
 
-use gpu_code_object::{Form, Gpu, Target};
+use gpu_code_object::runtime::{Effect, Form, Table};
+use gpu_code_object::{Gpu, Needs, Target};
 
 use super::settings::Settings;
 use super::survey::Surveyed;
@@ -24,6 +25,8 @@ pub struct Keeper<'a> {
     keep: &'a Keep,
     /// Each GPU under the oldest runtime to be served, and then under the newest.
     pub gpus: Vec<Gpu>,
+    /// Without a version, every release is served.
+    oldest: Needs,
     pub globs: Selection,
 }
 
@@ -49,6 +52,7 @@ impl<'a> Keeper<'a> {
         Keeper {
             keep,
             gpus,
+            oldest: Needs::new(settings.rocm, settings.driver),
             globs: Selection::of_targets(&keep.globs),
         }
     }
@@ -58,49 +62,50 @@ impl<'a> Keeper<'a> {
         let is_globbed =
             |image: &ImageInfo| !self.keep.globs.is_empty() && self.globs.admits(image);
         let mut wanted: Vec<bool> = container.images.iter().map(is_globbed).collect();
-        let candidates = &container.candidates;
-        for gpu in &self.gpus {
-            match candidates.is_prelink {
+        let table = &container.candidates.table;
+        for gpu in &self.keep.gpus {
+            if container.candidates.is_prelink {
                 // Which of the fitting images a link takes depends on its options.
-                true => candidates
-                    .usable(gpu)
-                    .for_each(|image| wanted[image] = true),
-                false => candidates
-                    .choose(gpu)
-                    .1
-                    .into_iter()
-                    .for_each(|image| wanted[image] = true),
+                for entry in &table.entries {
+                    wanted[entry.index] |=
+                        entry.label.is_some() && gpu.mismatch(table, entry).is_none();
+                }
+            } else {
+                for index in gpu.picks(table, self.oldest) {
+                    wanted[index] = true;
+                }
             }
         }
-        let all_ptx = candidates.filtered(|_, candidate| candidate.form == Form::Ptx);
+        let all_ptx = only_ptx(table);
         for target in &self.keep.ptx {
-            let exact = all_ptx.filtered(|_, candidate| candidate.target.to_virtual() == *target);
-            let offered = if exact.iter().next().is_some() {
-                &exact
-            } else {
+            let exact = all_ptx
+                .filtered(|it| it.label.as_ref().map(Target::to_virtual).as_ref() == Some(target));
+            let offered = if exact.entries.is_empty() {
                 &all_ptx
+            } else {
+                &exact
             };
-            let gpu = target.processor().parse::<Gpu>().ok();
-            let picked = gpu.and_then(|gpu| offered.choose(&gpu).1);
-            picked.into_iter().for_each(|image| wanted[image] = true);
+            for gpu in Gpu::named_by(target) {
+                for index in gpu.picks(offered, self.oldest) {
+                    wanted[index] = true;
+                }
+            }
         }
         wanted
     }
 
-    /// Whether each GPU still picks the same image when only those of `keep` are left.
+    /// Whether each GPU still loads the same, under each runtime that is served, when only the
+    /// images of `keep` are left.
     pub fn picks_the_same(&self, container: &Surveyed, keep: &[bool]) -> bool {
-        let (before, after) = (
-            &container.candidates,
-            container.candidates.filtered(|image, _| keep[image]),
-        );
-        let is_same = |gpu: &Gpu| {
-            before
-                .choose(gpu)
-                .1
-                .is_none_or(|image| after.choose(gpu).1 == Some(image))
-        };
-        self.gpus.iter().all(is_same)
+        let before = &container.candidates.table;
+        let after = before.filtered(|entry| keep[entry.index]);
+        let is_same = |gpu: &Gpu| gpu.effect(before, &after, self.oldest) == Effect::Same;
+        self.keep.gpus.iter().all(is_same)
     }
+}
+
+fn only_ptx(table: &Table) -> Table {
+    table.filtered(|entry| entry.form == Form::Ptx)
 }
 
 /// What the rules cannot speak for: the host, other devices' code, and what holds other containers.
@@ -112,18 +117,15 @@ pub fn is_beyond_rules(container: &Surveyed, image: &ImageInfo) -> bool {
 }
 
 /// The PTX that goes, where no PTX stays that the same GPUs could compile.
-pub fn lost_ptx<'a>(container: &'a Surveyed, keep: &'a [bool]) -> impl Iterator<Item = Target> {
-    let all = container
-        .candidates
-        .filtered(|_, candidate| candidate.form == Form::Ptx);
-    let kept = all.filtered(|image, _| keep[image]);
-    let is_lost = |target: &&Target| {
-        let gpu = target.processor().parse::<Gpu>();
-        !gpu.is_ok_and(|gpu| kept.choose(&gpu).1.is_some())
+pub fn lost_ptx(container: &Surveyed, keep: &[bool]) -> Vec<Target> {
+    let all = only_ptx(&container.candidates.table);
+    let kept = all.filtered(|entry| keep[entry.index]);
+    let is_lost = |label: &Target| {
+        let gpus = Gpu::named_by(label);
+        gpus.iter().all(|gpu| gpu.load(&kept).index().is_none())
     };
     let dropped = all
-        .iter()
-        .filter(|(image, _)| !keep[*image])
-        .map(|(_, candidate)| &candidate.target);
-    Vec::from_iter(dropped.filter(is_lost).map(Target::to_virtual)).into_iter()
+        .labelled()
+        .filter(|(entry, label)| !keep[entry.index] && is_lost(label));
+    dropped.map(|(_, label)| label.to_virtual()).collect()
 }

@@ -5,6 +5,7 @@
 
 mod compress;
 mod estimate;
+mod held_back;
 mod input;
 mod job;
 mod keep;
@@ -16,7 +17,9 @@ mod settings;
 mod survey;
 mod write;
 
+pub use compress::options as runtime_options;
 pub use estimate::{Estimate, estimate};
+pub use held_back::Saving;
 pub use job::shrink;
 pub use keep::Keep;
 pub use prune::prune;

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use gpu_code_object::{Needs, Target};
 use serde::{Serialize, Serializer};
 
+use super::held_back::Saving;
 use super::settings::Settings;
 use super::survey::{Decision, Survey, Surveyed};
 use super::write::Totals;
@@ -41,6 +42,11 @@ pub struct Report {
     /// The oldest runtimes that load the result.
     #[serde(serialize_with = "crate::kernel::rows::needs")]
     pub needs: Needs,
+    /// The oldest runtimes that load the input.
+    #[serde(serialize_with = "crate::kernel::rows::needs")]
+    pub needed: Needs,
+    /// What would be saved besides, if older runtimes did not have to be served.
+    pub could_save: Vec<Saving>,
     /// The PTX that is gone, so that GPUs which compiled it no longer can.
     #[serde(serialize_with = "as_texts")]
     pub ptx_dropped: Vec<Target>,
@@ -144,6 +150,7 @@ impl Report {
 
             let keep = &decision.keep;
             if !container.is_nested {
+                self.needed = self.needed.max(container.candidates.table.needs());
                 let is_rewritten = rewritten.contains(&container.location.key());
                 let compression = decision.compression.filter(|_| is_rewritten);
                 self.needs = self

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use gpu_code_object::{DriverVersion, RocmVersion};
+use gpu_code_object::{DriverVersion, Needs, RocmVersion};
 
 use crate::format::container::Compression;
 use crate::options::Options;
@@ -27,12 +27,23 @@ pub struct Settings {
     pub options: Options,
     /// zstd's level.
     pub level: i32,
-    /// The oldest ROCm to be served. The default is the file's own major release.
+    /// The oldest ROCm to be served. By default, each that loads the input is.
     pub rocm: Option<RocmVersion>,
-    /// The oldest NVIDIA driver to be served. The default goes by the file's own major release.
+    /// The oldest NVIDIA driver to be served. By default, each that loads the input is.
     pub driver: Option<DriverVersion>,
     /// Whether nothing may move, so that freed space becomes a hole.
     pub keep_layout: bool,
+}
+
+impl Settings {
+    /// These settings, with nothing older than `oldest` to be served.
+    pub(super) fn serving(&self, oldest: Needs) -> Settings {
+        Settings {
+            rocm: self.rocm.max(oldest.rocm),
+            driver: self.driver.max(oldest.driver),
+            ..self.clone()
+        }
+    }
 }
 
 impl Default for Settings {

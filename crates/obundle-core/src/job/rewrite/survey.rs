@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use gpu_code_object::{CodeObject, CudaVersion, Gpu, Vendor};
 use offload_bundle::compressed::Header;
 
-use super::runtime;
+use super::runtime::{self, HipLink};
 use crate::error::{Cause, Error, Key, Location, Refusal, Result};
 use crate::format::container::{Compression, Layout};
 use crate::format::file::Checks;
@@ -40,7 +40,7 @@ pub struct Surveyed {
     pub is_link_input: bool,
     pub images: Vec<ImageInfo>,
     pub candidates: Candidates,
-    pub linked_rocm: Option<u32>,
+    pub hip_link: Option<HipLink>,
     pub toolkit: Option<CudaVersion>,
 }
 
@@ -56,9 +56,6 @@ impl Surveyed {
         let file = container.file();
         let library = library_of(file);
         let candidates = Candidates::of(container);
-        let toolkits = candidates
-            .iter()
-            .filter_map(|(_, candidate)| candidate.version?.toolkit());
         // The type field of an ELF header: a program or a shared library.
         let is_linked = |bytes: crate::Bytes| {
             bytes.starts_with(b"MZ")
@@ -86,10 +83,10 @@ impl Surveyed {
             is_external: container.external().is_some(),
             is_link_input: candidates.is_prelink && !file.load().is_ok_and(is_linked),
             images: container.infos().to_vec(),
-            linked_rocm: (candidates.vendor() == Some(Vendor::Amd))
-                .then(|| runtime::linked_rocm(container))
+            hip_link: (candidates.vendor() == Some(Vendor::Amd))
+                .then(|| HipLink::of(container))
                 .flatten(),
-            toolkit: toolkits.max(),
+            toolkit: candidates.toolkit(),
             candidates,
         }
     }
@@ -150,6 +147,8 @@ pub struct Survey {
     pub containers: Vec<Surveyed>,
     /// The files with their assessments, if there were GPUs to assess them for.
     pub files: Vec<AssessedFile<()>>,
+    /// The files that are HIP runtimes.
+    pub hip_libraries: Vec<Location>,
     /// What could not be read, in files that are copied as they are.
     pub unread: Vec<Error>,
     /// Why the file that was named has no device code, or where a file's code is instead.
@@ -194,6 +193,9 @@ impl Survey {
                 Event::Error(error) if is_fatal(input, &error) => return Err(error),
                 Event::Error(error) => survey.unread.push(error),
                 Event::FileEnd(end) => {
+                    if runtime::is_hip_library(&end.location.file_name()) {
+                        survey.hip_libraries.push(end.location.clone());
+                    }
                     survey.notes.extend(
                         end.is_remarkable()
                             .then(|| (end.location.clone(), end.why_no_code())),

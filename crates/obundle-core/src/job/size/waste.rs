@@ -35,9 +35,9 @@ pub struct Waste {
     pub prelink: Amount,
     /// The bytes on disk that compression would save, going by a sample.
     pub compression_estimate: u64,
-    /// Whether that takes a newer ROCm than the code needs now.
+    /// The oldest runtimes that have to be named for that.
     #[serde(skip)]
-    pub needs_newer_rocm: bool,
+    pub oldest: gpu_code_object::Needs,
 }
 
 #[derive(Default)]
@@ -55,7 +55,7 @@ pub struct WasteTally {
 impl WasteTally {
     pub fn add(&mut self, measured: &Measured) {
         self.waste.compression_estimate += measured.shrinkable.saving;
-        self.waste.needs_newer_rocm |= measured.shrinkable.needs_newer_rocm;
+        self.waste.oldest = self.waste.oldest.max(measured.shrinkable.oldest);
         for image in &measured.images {
             self.waste.debug += image.debug;
             if measured.is_prelink {

@@ -1,12 +1,10 @@
-mod examine;
-
 use std::io::{self, Write};
 
 use anyhow::Result;
+use obundle_core::Checks;
+use obundle_core::job::verify::{Finding, Report, Request, Severity, verify};
 use obundle_core::wording::{and_more, counted};
-use obundle_core::{Checks, Container, Event, Reader};
 
-use self::examine::{Finding, Severity, examine};
 use crate::cli::gpus::Runtimes;
 use crate::cli::outcome::Outcome;
 use crate::cli::reading;
@@ -41,39 +39,29 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<Status> {
-    let (mut findings, mut images) = (Vec::new(), 0);
-    let inspect = |container: &Container, reader: &mut Reader, emit: &mut dyn FnMut(_)| {
-        emit(examine(container, reader, args.runtimes))
+    let request = Request {
+        rocm: args.runtimes.rocm,
+        driver: args.runtimes.driver,
+        strict: args.strict,
     };
-    let outcome = args
-        .inputs
-        .reading(Checks::Everything)?
-        .run(inspect, |event| {
-            match event {
-                Event::Item((count, found)) => {
-                    images += count;
-                    findings.extend(found);
-                }
-                Event::Error(error) => findings.extend(Finding::of_damage(&error)),
-                _ => {}
-            }
+    let reading = args.inputs.reading(Checks::Everything)?;
+    let (mut report, outcome) = reading.observed(|walk, observe| {
+        verify(walk, &request, |event| {
+            observe(event);
             Ok(())
-        })?;
-
+        })
+    })?;
     match args.report.format() {
-        Some(format) => print_sheet(&findings, format, &outcome)?,
-        None => print_text(&mut findings, images, args.long, &outcome)?,
+        Some(format) => print_sheet(&report, format, &outcome)?,
+        None => print_text(&mut report.findings, report.images, args.long, &outcome)?,
     }
-    let fails = findings
-        .iter()
-        .any(|finding| args.strict || finding.severity == Severity::Error);
-    Ok(outcome.status().with_finding(fails))
+    Ok(outcome.status().with_finding(!report.passes))
 }
 
-fn print_sheet(findings: &[Finding], format: Format, outcome: &Outcome) -> io::Result<()> {
+fn print_sheet(report: &Report, format: Format, outcome: &Outcome) -> io::Result<()> {
     let mut sheet = Sheet::new(format)?;
     sheet.begin("findings", &Finding::default())?;
-    findings.iter().try_for_each(|finding| sheet.row(finding))?;
+    report.findings.iter().try_for_each(|row| sheet.row(row))?;
     sheet.finish(outcome)
 }
 

@@ -1,0 +1,97 @@
+//! What `--rocm` and `--driver` would save beyond what a job was allowed.
+
+use std::collections::{BTreeMap, HashMap};
+use std::convert::Infallible;
+
+use serde::Serialize;
+
+use super::runtime::BuiltFor;
+use super::settings::Settings;
+use super::survey::Surveyed;
+use super::{compress, estimate};
+use crate::error::Key;
+use crate::format::container::Compression;
+use crate::tree::walk::{Event, Reader, Walk};
+use crate::tree::{Container, File};
+
+/// What one more option would save.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Saving {
+    /// As it is typed, such as `--rocm 6.2`.
+    pub option: String,
+    /// Going by a sample.
+    pub bytes: u64,
+}
+
+struct Trial {
+    option: String,
+    /// Without the option, and with it.
+    compressions: [Option<Compression>; 2],
+    /// How much of the container stays.
+    share: f64,
+}
+
+/// The containers that an older runtime keeps from being compressed as well as they could be.
+#[derive(Default)]
+pub struct HeldBack(HashMap<Key, Trial>);
+
+impl HeldBack {
+    pub fn add(
+        &mut self,
+        container: &Surveyed,
+        keep: &[bool],
+        built_for: &BuiltFor,
+        settings: &Settings,
+    ) {
+        let Some(oldest) = compress::held_back_by(container, keep, built_for, settings) else {
+            return;
+        };
+        let decide = |settings| compress::decide(container, keep, built_for, settings)?.ok();
+        let sizes = || container.images.iter().map(|image| image.size);
+        let kept: u64 = sizes().zip(keep).filter(|it| *it.1).map(|it| it.0).sum();
+        let trial = Trial {
+            option: compress::options(oldest),
+            compressions: [decide(settings), decide(&settings.serving(oldest))],
+            share: kept as f64 / sizes().sum::<u64>().max(1) as f64,
+        };
+        self.0.insert(container.location.key(), trial);
+    }
+
+    /// Samples them in `input`. Each option's saving includes those of the ones before it for the
+    /// same runtime.
+    pub fn savings(&self, input: &File) -> Vec<Saving> {
+        if self.0.is_empty() {
+            return Vec::new();
+        }
+        let inspect = |container: &Container, _: &mut Reader, emit: &mut dyn FnMut(_)| {
+            if let Some(trial) = self.0.get(&container.location().key()) {
+                let [without, with] = (trial.compressions)
+                    .map(|compression| estimate::saving(container, || compression).unwrap_or(0));
+                emit((
+                    &trial.option,
+                    with.saturating_sub(without) as f64 * trial.share,
+                ));
+            }
+        };
+        let mut totals = BTreeMap::<&String, f64>::new();
+        let Ok(()) = Walk::over(&input.restarted(input.options())).run(inspect, |event| {
+            if let Event::Item((option, bytes)) = event {
+                *totals.entry(option).or_default() += bytes;
+            }
+            Ok::<_, Infallible>(())
+        });
+        let with_earlier = |option: &String| {
+            let is_alike = |other: &String| other.split(' ').next() == option.split(' ').next();
+            let earlier = totals
+                .range::<&String, _>(..=option)
+                .filter(|it| is_alike(it.0));
+            Saving {
+                option: option.clone(),
+                bytes: earlier.map(|it| it.1).sum::<f64>() as u64,
+            }
+        };
+        let savings = totals.keys().map(|option| with_earlier(option));
+        savings.filter(|saving| saving.bytes > 0).collect()
+    }
+}
