@@ -28,7 +28,9 @@ fn generate_inputs(directory: &Path, kernels: usize) {
             .map(|index| generate::name(index, NAME_LEN))
             .collect();
         let code = generate::amdgpu(&names, 0..names.len());
-        let bundle = binary::write(&[(ID, &code)], NonZeroU32::new(4096).unwrap()).to_vec();
+        let bundle = binary::write(&[(ID, &code)], NonZeroU32::new(4096).unwrap())
+            .unwrap()
+            .to_vec();
         plain.write_all(&bundle).unwrap();
         compress(
             &bundle[..],

@@ -153,7 +153,8 @@ class Round:
         has_bitcode = any(image[4].startswith(b"BC\xc0\xde") for image in records(packed[0]))
         if as_archive := self.random.random() < 0.4 and not has_bitcode:
             options.append(["--archive"])
-        for index in range(self.random.choice([0, 1, 1, 1, 1, 2, 2, 3])):
+        # Without any --image, LLVM 22 extracts nothing, while later ones and obundle extract all.
+        for index in range(self.random.choice([1, 1, 1, 1, 2, 2, 3])):
             choices = [*self.used, self.item()]
             items = self.random.choices(choices, k=self.random.choice([0, 1, 1, 1, 2]))
             if self.random.random() < (0.95 if as_archive else 0.5):

@@ -2,11 +2,11 @@
 
 use std::hint::black_box;
 
-use offload_bundle::fatbin::Fatbin;
+use offload_bundle::Method;
+use offload_bundle::fatbin::{Change, Encoding, Fatbin};
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let limits = obundle_fuzz::limits();
-    black_box(Fatbin::candidates(data).count());
     let Ok(fatbin) = Fatbin::parse(data, &limits) else {
         return;
     };
@@ -17,12 +17,11 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
                 black_box(&payload[image.range.clone()]);
             }
         }
-    }
-    if let Ok(plan) = fatbin.retain(|number| number % 2 == 0) {
-        assert!(plan.len() <= fatbin.size());
-        assert_eq!(
-            Fatbin::parse(&plan.to_vec(), &limits).unwrap().size(),
-            plan.len()
-        );
+        let change = |number| if number % 2 == 0 { Change::Keep } else { Change::Remove };
+        let changes: Vec<_> = (0..entry.images().len()).map(change).collect();
+        if let Ok(body) = entry.rewrite(&changes, Encoding::new(Some(Method::Zstd))) {
+            let file = [&0x0010_0001_ba55_ed50_u64.to_le_bytes()[..], &(body.len() as u64).to_le_bytes(), &body].concat();
+            assert_eq!(Fatbin::parse(&file, &limits).unwrap().size(), file.len() as u64);
+        }
     }
 });

@@ -8,6 +8,7 @@ use obundle_core::Bytes;
 use obundle_core::io::output::{Batch, Mode, Output};
 
 use crate::cli::status::Status;
+use crate::dropin::bundler;
 use crate::process::environment;
 use crate::process::message::quoted;
 use crate::process::printable::Printable;
@@ -59,14 +60,14 @@ struct Clang {
 
 pub fn run(args: &Args) -> Result<Status> {
     let slots = shim::TOOLS.map(|tool| Slot::new(&args.dir, tool));
-    let report = match args.undo {
-        true => undo(&args.dir, &slots)?,
-        false => install(args, &slots)?,
+    let report = if args.undo {
+        undo(&args.dir, &slots)?
+    } else {
+        install(args, &slots)?
     };
-    let mut stdout = io::stdout().lock();
-    report
-        .iter()
-        .try_for_each(|line| writeln!(stdout, "{}", Printable(line)))?;
+    for line in report {
+        writeln!(io::stdout(), "{}", Printable(line))?;
+    }
     Ok(Status::Done)
 }
 
@@ -105,18 +106,36 @@ impl Slot {
     }
 }
 
-fn choose_clang(args: &Args) -> Result<Option<Clang>> {
-    let machine = Machine {
-        sysroot: environment::ENVIRONMENT.system_root(),
-        timeout: CLANG_TIMEOUT,
-    };
-    let probe = |path: PathBuf| Tool::probe(&machine, "clang", path);
+/// Fails if the bundler at `path` has options that obundle lacks. Its callers may take the refusal
+/// of one for an answer: Intel's SYCL driver would then link without a library's kernels.
+fn ensure_replaceable(machine: &Machine, path: &Path) -> Result<()> {
+    let help = machine.ask(path, &["--help"]).unwrap_or_default();
+    let options = help
+        .lines()
+        .filter_map(|line| line.trim_start().strip_prefix("--"));
+    let mut names = options.filter_map(|option| option.split([' ', '=', '[']).next());
+    // Intel's may not start here, for want of its libraries.
+    let of_intel = || shim::contains(path, b"check-section").then_some("check-section");
+    if let Some(name) = names
+        .find(|name| !name.is_empty() && !bundler::has_option(name))
+        .or_else(of_intel)
+    {
+        bail!(
+            "obundle cannot stand in for {}, which has the option --{name}",
+            quoted(path)
+        );
+    }
+    Ok(())
+}
+
+fn choose_clang(args: &Args, machine: &Machine) -> Result<Option<Clang>> {
+    let probe = |path: PathBuf| Tool::probe(machine, "clang", path);
     let tool = match &args.clang {
         Some(path) => Some(probe(path.clone())),
         None => shim::own_clang(&args.dir)
             .map(probe)
             .filter(|clang| clang.version.is_some())
-            .or_else(|| toolchain::default_clang(&machine)),
+            .or_else(|| toolchain::default_clang(machine)),
     };
     let Some(tool) = tool else {
         return Ok(None);
@@ -124,10 +143,21 @@ fn choose_clang(args: &Args) -> Result<Option<Clang>> {
     if let Some(failure) = &tool.failure {
         bail!("{} {failure}", quoted(&tool.path));
     }
+    let own_bundler = machine.ask(
+        &tool.path,
+        &[&format!("-print-prog-name={}", shim::BUNDLER)],
+    );
+    let own_bundler = own_bundler.map(|answer| PathBuf::from(answer.trim()));
+    if let Ok(path) = own_bundler
+        && path.is_absolute()
+        && !shim::is_obundle(&path)
+    {
+        ensure_replaceable(machine, &path)?;
+    }
     let unknown = || format!("{} does not say which clang it is", quoted(&tool.path));
     Ok(Some(Clang {
         version: tool.major_version().with_context(unknown)?,
-        wrapper: toolchain::linker_wrapper(&machine, &tool.path),
+        wrapper: toolchain::linker_wrapper(machine, &tool.path),
         path: tool.path,
     }))
 }
@@ -140,7 +170,14 @@ fn install(args: &Args, slots: &[Slot; 3]) -> Result<Vec<String>> {
         quoted(&bundler.path),
         quoted(&bundler.backup)
     );
-    let clang = choose_clang(args)?;
+    let machine = Machine {
+        sysroot: environment::ENVIRONMENT.system_root(),
+        timeout: CLANG_TIMEOUT,
+    };
+    if bundler.occupant == Occupant::Other {
+        ensure_replaceable(&machine, &std::path::absolute(&bundler.path)?)?;
+    }
+    let clang = choose_clang(args, &machine)?;
     let (mut chosen, mut report) = (vec![bundler], Vec::new());
     for slot in packagers {
         match slot.occupant {

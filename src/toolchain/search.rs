@@ -5,9 +5,11 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use wildmatch::WildMatch;
+
 /// The existing paths under `base` that match `pattern`, highest version first.
 ///
-/// The pattern's components are separated by `/`, and each may hold one `*`.
+/// The pattern's components are separated by `/`, and each may hold `*`.
 pub fn glob(base: &Path, pattern: &str) -> Vec<PathBuf> {
     let mut paths = vec![base.to_owned()];
     for component in pattern.split('/') {
@@ -28,16 +30,15 @@ pub fn glob_all(base: &Path, patterns: &[&str]) -> Vec<PathBuf> {
 }
 
 fn children(dir: &Path, pattern: &str) -> Vec<PathBuf> {
-    let Some((prefix, suffix)) = pattern.split_once('*') else {
+    if !pattern.contains('*') {
         return Vec::from_iter(Some(dir.join(pattern)).filter(|path| path.exists()));
-    };
-    let mut names: Vec<String> = (fs::read_dir(dir).into_iter().flatten().flatten())
-        .filter_map(|entry| entry.file_name().into_string().ok())
-        .filter(|name| {
-            name.strip_prefix(prefix)
-                .is_some_and(|rest| rest.ends_with(suffix))
-        })
-        .collect();
+    }
+    let (pattern, entries) = (
+        WildMatch::new(pattern),
+        fs::read_dir(dir).into_iter().flatten(),
+    );
+    let names = entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok());
+    let mut names: Vec<String> = names.filter(|name| pattern.matches(name)).collect();
     names.sort_by_cached_key(|name| (Reverse(numbers(name)), name.clone()));
     names.iter().map(|name| dir.join(name)).collect()
 }

@@ -33,8 +33,12 @@ pub fn path_of(dir: &Path, tool: &str) -> PathBuf {
 }
 
 pub fn is_obundle(path: &Path) -> bool {
-    let is_ours = |bytes: Bytes| memchr::memmem::find(&bytes, SIGNATURE).is_some();
-    path.is_file() && Bytes::open(path).is_ok_and(is_ours)
+    contains(path, SIGNATURE)
+}
+
+pub fn contains(path: &Path, text: &[u8]) -> bool {
+    let has_text = |bytes: Bytes| memchr::memmem::find(&bytes, text).is_some();
+    path.is_file() && Bytes::open(path).is_ok_and(has_text)
 }
 
 /// The major version of the clang that the shim in `dir` was made for.

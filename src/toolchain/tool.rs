@@ -32,7 +32,7 @@ impl Tool {
         Tool {
             name,
             path,
-            version: version(&banner),
+            version: version(name, &banner),
             is_obundle,
             failure,
         }
@@ -50,7 +50,11 @@ impl Tool {
     }
 }
 
-fn version(banner: &str) -> Option<String> {
+fn version(name: &str, banner: &str) -> Option<String> {
+    // hipcc gives HIP's version first, and gcc is no clang.
+    if name == "clang" {
+        return search::version_in(banner.split_once("clang version ")?.1);
+    }
     // NVIDIA's tools say "release 12.9, V12.9.86".
     search::version_in(banner.split_once(", V").map_or(banner, |(_, full)| full))
 }

@@ -1,5 +1,7 @@
 //! `diff` as a gate: baselines, `--name`, `--allow` and renamed kernels.
 
+use std::path::Path;
+
 use serde_json::{Value, json};
 
 use crate::util::{Dir, fixture_bytes};
@@ -66,29 +68,108 @@ fn what_a_baseline_could_not_list_is_no_difference() {
 }
 
 #[test]
-fn the_wrong_figures_of_an_early_baseline_are_no_regression() {
+fn a_baseline_without_limiters_is_compared_as_it_is() {
     let dir = Dir::with(&["amd/waves.co"]);
     let mut saved: Value = serde_json::from_str(&baseline(&dir, "waves.co")).unwrap();
     let rows = saved["kernels"].as_array_mut().unwrap();
-    assert_eq!(rows[0]["name"], "padded");
-    rows[0]["occupancy"] = 8.into();
-    dir.write("current", json!({ "kernels": rows }).to_string());
-    dir.run(&format!("{GATE} current waves.co"))
-        .exits(1)
-        .prints("occupancy 8 -> 2, limiter registers");
-
-    rows[1]["code_size"] = Value::Null;
-    (rows[2]["registers"], rows[2]["occupancy"]) = (0.into(), 8.into());
-    rows.iter_mut()
-        .for_each(|row| _ = row.as_object_mut().unwrap().remove("limiter"));
+    for row in rows.iter_mut() {
+        row.as_object_mut().unwrap().remove("limiter");
+    }
     dir.write("early", json!({ "kernels": rows }).to_string());
     dir.run("diff --exit-code early waves.co")
-        .succeeds()
-        .says("occupancy of 1 kernel is not compared");
-
-    rows[3]["occupancy"] = 8.into();
+        .succeeds_quietly();
+    rows[0]["occupancy"] = 8.into();
     dir.write("early", json!({ "kernels": rows }).to_string());
-    dir.run(&format!("{GATE} early waves.co")).exits(1);
+    dir.run(&format!("{GATE} early waves.co"))
+        .exits(1)
+        .prints("occupancy 8 -> 2, limiter registers");
+}
+
+#[test]
+fn a_target_that_one_file_lost_is_a_regression() {
+    let dir = releases();
+    let (both, gfx908) = (dir.read("old.hipfb"), "prune old.hipfb --keep gfx908 -o");
+    // `a` keeps gfx906, and the very same kernels for it.
+    for side in ["old", "new", "renamed", "emptied", "gone"] {
+        dir.write(format!("{side}/a"), &both);
+    }
+    dir.write("old/b.so.1", &both)
+        .write("emptied/b.so.1", fixture_bytes("amd/h.o"));
+    dir.run(&format!("{gfx908} new/b.so.1")).succeeds();
+    dir.run(&format!("{gfx908} renamed/b.so.2")).succeeds();
+    dir.write("saved", baseline(&dir, "old"));
+    for old in ["old", "old/", "saved"] {
+        for (new, file) in [("new", "b.so.1"), ("renamed", "b.so.2")] {
+            let report = dir
+                .run(&format!("{GATE} --json {old} {new}"))
+                .exits(1)
+                .json();
+            let lost =
+                json!([{"path": Path::new(new).join(file), "members": [], "target": "gfx906"}]);
+            assert_eq!(
+                [&report["lost_in_files"], &report["passes"]],
+                [&lost, &json!(false)]
+            );
+        }
+        dir.run(&format!("{GATE} {old} emptied"))
+            .exits(1)
+            .prints("Targets lost in single files (2)");
+        dir.run(&format!("{GATE} {old} gone")).succeeds();
+        dir.run(&format!("{GATE} {old} new -t gfx908")).succeeds();
+    }
+    dir.run(&format!("{GATE} new old")).succeeds();
+}
+
+#[test]
+fn an_added_kernel_that_spills_is_a_regression() {
+    let dir = Dir::with(&["amd/k908.co"]);
+    dir.write("saved", baseline(&dir, "k908.co --name ^(plain|lds)"));
+    let gate = |flags: &str| dir.run(&format!("{GATE} saved k908.co {flags}"));
+    gate("").exits(1).prints("added, and spills");
+    gate("--allow ^spill")
+        .succeeds()
+        .prints("Allowed regressions (1)");
+    gate("--name ^scratch").succeeds();
+}
+
+#[test]
+fn size_and_growth_are_gates_to_the_byte() {
+    let dir = Dir::with(&["amd/k908.co"]);
+    dir.write("old/k.co", dir.read("k908.co"))
+        .write("new/k.co", dir.read("k908.co"));
+    let len = dir.read("k908.co").len();
+    dir.write("old/data", vec![0; 100_000 - len])
+        .write("new/data", vec![0; 110_000 - len]);
+    for (line, passes) in [
+        ("size new --max 110000", true),
+        ("size new --max 109999", false),
+        ("size new --max 1M", true),
+        ("diff old new --max-growth 10%", true),
+        ("diff old new --max-growth 9.99%", false),
+        ("diff old new --max-growth 10000", true),
+        ("diff old new --max-growth 9K", false),
+        ("diff new old --max-growth 0", true),
+    ] {
+        let report = dir
+            .run(&format!("{line} --json"))
+            .exits((!passes).into())
+            .json();
+        assert_eq!(report["passes"], passes, "{line}");
+    }
+    assert_eq!(
+        dir.run("diff --json old new").json()["length"],
+        json!([100_000, 110_000])
+    );
+    dir.run("diff old new")
+        .prints("100.0 kB -> 110.0 kB (+10.0%)");
+    assert_eq!(
+        dir.run("size --json new absent").exits(2).json()["passes"],
+        false
+    );
+    dir.write("saved", baseline(&dir, "old"));
+    dir.run("diff saved new --max-growth 1G")
+        .exits(2)
+        .says("a baseline has no length");
 }
 
 #[test]

@@ -5,7 +5,9 @@ mod bundler;
 mod disasm;
 mod doctor;
 mod fields;
+mod figures;
 mod gate;
+mod gpu_filter;
 mod inspect;
 mod manual;
 #[cfg(unix)]

@@ -1,4 +1,5 @@
-//! Drop-in mode for `llvm-offload-binary`. Names, numbers and texts are those of LLVM 22.
+//! Drop-in mode for `llvm-offload-binary`. Names, numbers and texts are those of LLVM 22, or of
+//! the sources of later ones for what it lacks.
 
 use std::os::unix::fs::symlink;
 
@@ -96,7 +97,6 @@ fn extracting_nothing_is_never_silent() {
     run(&dir, "p.bin --image=arch=gfx908")
         .succeeds()
         .says("no --image matches");
-    run(&dir, "p.bin").succeeds().says("there is no --image");
     run(&dir, "a.o --image=")
         .succeeds()
         .says("holds no offload binaries");
@@ -133,4 +133,61 @@ fn a_failure_changes_no_output() {
         assert_eq!(dir.text("out"), "old");
     }
     run(&dir, "--archive").succeeds_quietly().prints("USAGE");
+}
+
+#[test]
+fn without_a_filter_all_is_extracted_and_nested_binaries_are_unwrapped() {
+    let dir = packed();
+    run(
+        &dir,
+        "-o q --image=file=p.bin,triple=outer --image=file=a.o,triple=t",
+    )
+    .succeeds_quietly();
+    let names = ["q-t-gfx906.0.o", "q-t-sm_80.1.s", "q-t.2.o"];
+    assert_eq!(
+        run(&dir, "q").succeeds_quietly().lines(),
+        names.map(|name| format!("Extracted: {name}"))
+    );
+    assert_eq!(
+        names.map(|name| dir.text(name)),
+        ["first", "second", "first"]
+    );
+}
+
+#[test]
+fn one_member_of_an_archive_can_be_picked() {
+    let dir = packed();
+    run(&dir, "-o q --image=file=a.o,triple=t").succeeds_quietly();
+    dir.write(
+        "lib.a",
+        craft::archive(&[("q.o", &dir.read("q")), ("p.o", &dir.read("p.bin"))]),
+    );
+    let picked = run(&dir, "lib.a --image=member=q.o,triple=t,file=-");
+    assert_eq!(picked.succeeds_quietly().text(), "first");
+}
+
+#[test]
+fn a_compressed_record_holds_all_images_in_one_stream() {
+    let dir = Dir::new();
+    dir.write("a.o", "first".repeat(1000))
+        .write("b.spv", "second");
+    let pack = "-o p --compress --image=file=a.o,arch=gfx906,kind=hip --image=file=b.spv,triple=t";
+    for (flags, magic) in [
+        ("--compression-level=9", 0x28),
+        ("--compression-format zlib", 0x78),
+    ] {
+        run(&dir, &format!("{pack} {flags}")).succeeds_quietly();
+        let file = dir.read("p");
+        let header =
+            [(4, 4), (16, 8), (24, 8), (40, 1)].map(|(at, width)| craft::field(&file, at, width));
+        assert_eq!(header, [3, 40, 2, magic]);
+        assert!(file.len() < 500 && file.len().is_multiple_of(8));
+        run(&dir, "p").succeeds_quietly();
+        assert_eq!(
+            [dir.text("p--gfx906.0.o"), dir.text("p-t.1.spv")],
+            [dir.text("a.o"), dir.text("b.spv")]
+        );
+    }
+    run(&dir, &format!("{pack} --compression-level=23"))
+        .fails_with("invalid zstd compression level");
 }

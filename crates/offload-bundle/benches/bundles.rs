@@ -44,7 +44,7 @@ fn bundles(criterion: &mut Criterion) {
         };
         let entries: Vec<_> = (0..count).map(entry).collect();
         let ids: Vec<EntryId> = entries.iter().map(|(id, _)| id.parse().unwrap()).collect();
-        let plain = binary::write(&entries, NonZeroU32::MIN).to_vec();
+        let plain = binary::write(&entries, NonZeroU32::MIN).unwrap().to_vec();
         let text = text::write(&entries, Leader::Hash).unwrap().to_vec();
         let fat = host.with_entries(&entries).unwrap().to_vec();
         let pack = || {
@@ -65,7 +65,9 @@ fn bundles(criterion: &mut Criterion) {
             group.bench_function(BenchmarkId::new(label, count), |bencher| bencher.iter(work));
         };
         bench("binary-write", &|| {
-            binary::write(black_box(&entries), NonZeroU32::MIN).len()
+            binary::write(black_box(&entries), NonZeroU32::MIN)
+                .unwrap()
+                .len()
         });
         bench("binary-read", &|| {
             binary::parse(black_box(&plain), &limits).unwrap().size()

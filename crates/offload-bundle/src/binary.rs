@@ -119,8 +119,10 @@ pub fn table_size<'a>(ids: impl IntoIterator<Item = &'a str>) -> u64 {
             .sum::<u64>()
 }
 
-/// Like [`write()`], but fails on an ID that [`parse`] would reject.
-pub fn try_write<'data>(
+/// Plans a bundle of `(ID, payload)` pairs, each payload starting at a multiple of `alignment`.
+///
+/// IDs are stored as given: see [`EntryId::spelled`]. It fails on one that [`parse`] would reject.
+pub fn write<'data>(
     entries: &[(impl AsRef<str>, &'data [u8])],
     alignment: NonZeroU32,
 ) -> Result<Plan<'data>> {
@@ -129,16 +131,6 @@ pub fn try_write<'data>(
             return Err(Error::InvalidId(id.to_owned()));
         }
     }
-    Ok(write(entries, alignment))
-}
-
-/// Plans a bundle of `(ID, payload)` pairs, each payload starting at a multiple of `alignment`.
-///
-/// IDs are stored as given: see [`EntryId::spelled`]. [`try_write`] checks them first.
-pub fn write<'data>(
-    entries: &[(impl AsRef<str>, &'data [u8])],
-    alignment: NonZeroU32,
-) -> Plan<'data> {
     let alignment = u64::from(alignment.get());
     let mut table = MAGIC.as_bytes().to_vec();
     table.extend((entries.len() as u64).to_le_bytes());
@@ -156,5 +148,5 @@ pub fn write<'data>(
         plan.align(alignment);
         plan.push(*payload);
     }
-    plan
+    Ok(plan)
 }

@@ -24,7 +24,7 @@
 //!     ("host-x86_64-unknown-linux-gnu-", &[][..]),
 //!     ("hipv4-amdgcn-amd-amdhsa--gfx906", &code[..]),
 //! ];
-//! let file = binary::write(&entries, NonZeroU32::MIN).to_vec();
+//! let file = binary::write(&entries, NonZeroU32::MIN)?.to_vec();
 //!
 //! // Old spellings, and requests that are more specific than the entry, match too.
 //! let request: EntryId = "hip-amdgcn-amd-amdhsa-gfx906:xnack-".parse()?;

@@ -1,5 +1,8 @@
 //! The text layout: each payload stands between two marker comments.
 
+use std::borrow::Cow;
+
+use encoding_rs::{Encoding, UTF_8};
 use memchr::{memchr, memmem};
 
 use crate::{Bundle, Entry, EntryId, Error, Limits, MAGIC, Plan, Result};
@@ -19,8 +22,9 @@ pub enum Leader {
 impl Leader {
     /// Recognises a file that opens with a start marker, after white space at most.
     pub(crate) fn detect(data: &[u8]) -> Option<Leader> {
-        let narrowed = narrow_utf16(data);
-        let text = without_bom(narrowed.as_deref().unwrap_or(data)).trim_ascii_start();
+        let converted = from_utf16(data);
+        let text = converted.as_deref().map_or(data, str::as_bytes);
+        let text = without_bom(text).trim_ascii_start();
         let leaders = [Leader::Slashes, Leader::Hash, Leader::Semicolon];
         let leader = leaders
             .into_iter()
@@ -47,20 +51,17 @@ fn without_bom(data: &[u8]) -> &[u8] {
     data.strip_prefix(b"\xef\xbb\xbf").unwrap_or(data)
 }
 
-/// The start of a UTF-16 file as ASCII, which is enough to recognise a marker.
-fn narrow_utf16(data: &[u8]) -> Option<Vec<u8>> {
-    let [0xff, 0xfe, text @ ..] = data else {
-        let text = data.strip_prefix(b"\xfe\xff\0")?;
-        return Some(text.iter().step_by(2).take(64).copied().collect());
-    };
-    Some(text.iter().step_by(2).take(64).copied().collect())
+/// The start of a file that has UTF-16's byte order mark, which is enough to recognise a marker.
+fn from_utf16(data: &[u8]) -> Option<Cow<'_, str>> {
+    let (encoding, _) = Encoding::for_bom(data).filter(|(encoding, _)| *encoding != UTF_8)?;
+    Some(encoding.decode(&data[..data.len().min(128)]).0)
 }
 
 /// Reads all of `data`. Text outside the markers is skipped, so any other file has no entries.
 ///
 /// A bundle whose line ends were converted to CRLF is read too; its payloads keep their CRLFs.
 pub fn parse(data: &[u8], leader: Leader, limits: &Limits) -> Result<Bundle> {
-    if narrow_utf16(data).is_some() && Leader::detect(data).is_some() {
+    if from_utf16(data).is_some() && Leader::detect(data).is_some() {
         return Err(Error::Unsupported(
             "the text bundle was saved as UTF-16; convert it to UTF-8".into(),
         ));

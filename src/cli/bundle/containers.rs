@@ -64,7 +64,7 @@ pub fn bundle(inputs: Vec<Input>, policy: Policy, is_compressed: bool) -> Result
         .map(|input| (input.id.spelled(Dialect::Current), &*input.bytes))
         .collect();
     warn_of_traps(&inputs, is_compressed);
-    Ok(to_rope(&binary::try_write(&entries, ALIGNMENT)?, &inputs))
+    Ok(to_rope(&binary::write(&entries, ALIGNMENT)?, &inputs))
 }
 
 fn warn_of_traps(inputs: &[Input], is_compressed: bool) {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use obundle_core::io::os::path_from_bytes;
 
 use super::expansion::expand;
-use super::syntax::{self, text};
+use super::syntax::{self, number, text};
 use crate::process::message;
 
 /// The options as given, not yet checked against each other.
@@ -73,6 +73,12 @@ pub fn parse(raw: &[OsString]) -> Parsed {
     }
 }
 
+/// Whether a command line may have the option `name`.
+pub fn has_option(name: &str) -> bool {
+    let is_set = Arguments::default().set(name, None, &mut std::iter::empty());
+    is_set != Ok(false) || name == "version" || syntax::HELP.contains(&name)
+}
+
 impl Arguments {
     /// Returns whether there is an option called `name`.
     fn set<'a>(
@@ -106,23 +112,4 @@ impl Arguments {
         }
         Ok(true)
     }
-}
-
-/// Reads a number with C's prefixes.
-fn number<T: TryFrom<i64>>(word: &[u8], kind: &str) -> Result<T, String> {
-    let given = text(word);
-    let (sign, magnitude) = given
-        .strip_prefix('-')
-        .map_or((1, &given[..]), |rest| (-1, rest));
-    let (radix, digits) = match magnitude.as_bytes() {
-        [b'0', b'x' | b'X', ..] => (16, &magnitude[2..]),
-        [b'0', b'b' | b'B', ..] => (2, &magnitude[2..]),
-        [b'0', b'o', ..] => (8, &magnitude[2..]),
-        [b'0', _, ..] => (8, &magnitude[1..]),
-        _ => (10, magnitude),
-    };
-    (i64::from_str_radix(digits, radix).ok())
-        .filter(|_| !digits.starts_with(['+', '-']))
-        .and_then(|value| T::try_from(sign * value).ok())
-        .ok_or_else(|| format!("'{given}' value invalid for {kind} argument!"))
 }

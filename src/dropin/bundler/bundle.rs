@@ -57,7 +57,7 @@ pub fn run(job: &Job) -> Result<Batch> {
         .collect();
     let plan = match layout {
         Layout::Text(leader) => text::write(&entries, leader)?,
-        Layout::Binary | Layout::Object => binary::try_write(&entries, job.alignment)?,
+        Layout::Binary | Layout::Object => binary::write(&entries, job.alignment)?,
     };
     let Some(options) = job.compression else {
         return write_plain(job, &to_rope(&plan), Mode::Usual);

@@ -24,6 +24,7 @@ use obundle_core::io::output::Batch;
 
 use crate::process::message;
 use arguments::Parsed;
+pub use arguments::has_option;
 pub use expansion::expand;
 use job::{Action, Job};
 

@@ -49,3 +49,22 @@ pub fn misused(name: &str, problem: &str) -> String {
 pub fn text(word: &[u8]) -> String {
     String::from_utf8_lossy(word).into_owned()
 }
+
+/// Reads a number with C's prefixes.
+pub fn number<T: TryFrom<i64>>(word: &[u8], kind: &str) -> Result<T, String> {
+    let given = text(word);
+    let (sign, magnitude) = given
+        .strip_prefix('-')
+        .map_or((1, &given[..]), |rest| (-1, rest));
+    let (radix, digits) = match magnitude.as_bytes() {
+        [b'0', b'x' | b'X', ..] => (16, &magnitude[2..]),
+        [b'0', b'b' | b'B', ..] => (2, &magnitude[2..]),
+        [b'0', b'o', ..] => (8, &magnitude[2..]),
+        [b'0', _, ..] => (8, &magnitude[1..]),
+        _ => (10, magnitude),
+    };
+    (i64::from_str_radix(digits, radix).ok())
+        .filter(|_| !digits.starts_with(['+', '-']))
+        .and_then(|value| T::try_from(sign * value).ok())
+        .ok_or_else(|| format!("'{given}' value invalid for {kind} argument!"))
+}

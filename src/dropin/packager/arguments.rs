@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use offload_bundle::Method;
+
 use crate::dropin::bundler::syntax;
 
 /// The options as given. An empty file name counts as none, as for LLVM.
@@ -11,6 +13,9 @@ pub struct Arguments {
     pub output: Vec<u8>,
     pub images: Vec<Description>,
     pub archive: bool,
+    pub compress: bool,
+    pub method: Option<Method>,
+    pub level: Option<i32>,
 }
 
 pub enum Parsed {
@@ -21,6 +26,7 @@ pub enum Parsed {
 }
 
 /// One `--image`: an image to pack, or the images to extract.
+#[derive(Default)]
 pub struct Description {
     pub file: Option<Vec<u8>>,
     pub kind: Option<Vec<u8>>,
@@ -47,6 +53,21 @@ impl Description {
     }
 }
 
+fn method(word: &[u8]) -> Result<Method, String> {
+    match word {
+        b"zstd" => Ok(Method::Zstd),
+        b"zlib" => Ok(Method::Zlib),
+        _ => Err(format!(
+            "Cannot find option named '{}'!",
+            syntax::text(word)
+        )),
+    }
+}
+
+fn level(word: &[u8]) -> Result<i32, String> {
+    syntax::number(word, "integer")
+}
+
 /// Parses `words`, in which response files have been expanded. Errors name `program`.
 pub fn parse(words: &[Vec<u8>], program: &str) -> Parsed {
     let mut arguments = Arguments::default();
@@ -68,6 +89,11 @@ pub fn parse(words: &[Vec<u8>], program: &str) -> Parsed {
             _ if syntax::IGNORED.contains(&name) => syntax::flag(attached).map(drop),
             "h" => syntax::flag(attached).map(|flag| wants_help = flag),
             "archive" => syntax::flag(attached).map(|flag| arguments.archive = flag),
+            "compress" => syntax::flag(attached).map(|flag| arguments.compress = flag),
+            "compression-format" => value()
+                .and_then(method)
+                .map(|it| arguments.method = Some(it)),
+            "compression-level" => value().and_then(level).map(|it| arguments.level = Some(it)),
             "o" => value().map(|path| arguments.output = path.to_vec()),
             "image" => value().map(|text| arguments.images.push(Description::parse(text))),
             _ => {

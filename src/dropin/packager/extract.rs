@@ -8,13 +8,21 @@ use obundle_core::io::os::path_from_bytes;
 use obundle_core::io::output::{Batch, Mode, Output};
 use offload_bundle::archive::{self, NewMember};
 
-use super::arguments::Description;
-use super::kinds;
+use super::arguments::{Arguments, Description};
+use super::kinds::{self, Llvm};
 use super::source::{self, Image};
 use crate::process::message::{self, quoted};
+use crate::process::printable::Printable;
 
-pub fn run(input: &Path, filters: &[Description], as_archive: bool) -> Result<Batch> {
-    let images = source::images(input)?;
+/// The outputs, and the lines that name those whose names were made up.
+pub fn run(arguments: &Arguments, input: &Path, llvm: Llvm) -> Result<(Batch, String)> {
+    let (images, everything) = (source::images(input)?, [Description::default()]);
+    // Up to LLVM 22, nothing is extracted without a filter.
+    let (filters, as_archive, llvm) = match &arguments.images[..] {
+        [] => (&everything[..], false, llvm.max(Llvm(23))),
+        filters => (filters, arguments.archive, llvm),
+    };
+    let mut listing = String::new();
     let (mut batch, mut rank) = (Batch::default(), 0);
     let mut write = |mut output: Output, contents: Rope| {
         output.write_rope(&contents)?;
@@ -22,7 +30,7 @@ pub fn run(input: &Path, filters: &[Description], as_archive: bool) -> Result<Ba
         batch.add(rank, output)
     };
     for filter in filters {
-        let found = Vec::from_iter(images.iter().filter(|image| matches(filter, image)));
+        let found: Vec<_> = images.iter().filter(|it| matches(filter, it)).collect();
         let Some(last) = found.last() else {
             continue;
         };
@@ -40,8 +48,9 @@ pub fn run(input: &Path, filters: &[Description], as_archive: bool) -> Result<Ba
                 write(output, last.payload.clone().into())?;
             }
             (None, false) => {
-                for (index, image) in found.iter().enumerate() {
-                    let path = default_name(input, image, index);
+                for (index, image) in source::unwrapped(&found)?.iter().enumerate() {
+                    let path = default_name(input, image, index, llvm);
+                    listing += &format!("Extracted: {}\n", Printable(path.display()));
                     let output = Output::create_in_place(&path, Mode::Usual)?;
                     write(output, image.payload.clone().into())?;
                 }
@@ -50,21 +59,27 @@ pub fn run(input: &Path, filters: &[Description], as_archive: bool) -> Result<Ba
     }
     // LLVM succeeds here too, but without a word.
     if rank == 0 {
-        let reason = match (&images[..], filters) {
-            ([], _) => "it holds no offload binaries",
-            (_, []) => "there is no --image; an empty --image= matches all",
-            _ => "no --image matches",
+        let reason = if images.is_empty() {
+            "it holds no offload binaries"
+        } else {
+            "no --image matches"
         };
         let input = quoted(input);
         message::warning(format_args!("nothing is extracted from {input}: {reason}"));
     }
-    Ok(batch)
+    if filters.iter().any(|it| it.file.as_deref() == Some(b"-")) {
+        listing.clear();
+    }
+    Ok((batch, listing))
 }
 
 fn matches(filter: &Description, image: &Image) -> bool {
     let is_kind = |name: &Vec<u8>| kinds::is_offload_kind(image.label.offload_kind, name);
-    filter.kind.as_ref().is_none_or(is_kind)
-        && (filter.strings.iter()).all(|(key, value)| image.string(key) == value)
+    let has = |(key, value): (&Vec<u8>, &Vec<u8>)| match &key[..] {
+        b"member" => source::base_name(&image.origin) == value,
+        _ => image.string(key) == value,
+    };
+    filter.kind.as_ref().is_none_or(is_kind) && filter.strings.iter().all(has)
 }
 
 fn archived(images: &[&Image]) -> Result<Rope> {
@@ -75,12 +90,17 @@ fn archived(images: &[&Image]) -> Result<Rope> {
 }
 
 /// LLVM's name, except that text from the file cannot lead out of the directory.
-fn default_name(input: &Path, image: &Image, index: usize) -> PathBuf {
+fn default_name(input: &Path, image: &Image, index: usize, llvm: Llvm) -> PathBuf {
     let is_unsafe =
         |c: char| c.is_control() || "/\\".contains(c) || cfg!(windows) && "<>:\"|?*".contains(c);
     let [triple, arch] = [&b"triple"[..], b"arch"]
         .map(|key| String::from_utf8_lossy(image.string(key)).replace(is_unsafe, "_"));
     let (stem, _) = kinds::split_name(input);
     let extension = kinds::extension(image.label.image_kind);
-    format!("{stem}-{triple}-{arch}.{index}.{extension}").into()
+    let dash = if arch.is_empty() && llvm > Llvm(22) {
+        ""
+    } else {
+        "-"
+    };
+    format!("{stem}-{triple}{dash}{arch}.{index}.{extension}").into()
 }

@@ -6,42 +6,48 @@ use std::path::Path;
 use crate::dropin::bundler::ProgramName;
 use crate::toolchain::shim;
 
-/// File extensions, by image kind.
-const EXTENSIONS: [&str; 6] = ["", "o", "bc", "cubin", "fatbin", "s"];
+/// File extensions, by image kind. LLVM 22 knows the first six.
+const EXTENSIONS: [&str; 8] = ["", "o", "bc", "cubin", "fatbin", "s", "spv", "dxil"];
 const BITCODE: u16 = 2;
 
-/// How offload kinds are numbered. LLVM changed that without a new version of the format.
-#[derive(Clone, Copy)]
-pub enum Numbering {
-    /// Up to LLVM 20: HIP is 3, and there is no SYCL.
-    Sequence,
-    /// A bit for each kind: HIP is 4.
-    Bits,
-}
+/// The major version of the LLVM whose packager is stood in for.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Llvm(pub u64);
 
-impl Numbering {
-    /// The numbering of the LLVM that calls the packager as `program`.
-    pub fn of(program: &OsStr) -> Numbering {
+impl Llvm {
+    /// That of the LLVM that calls the packager as `program`.
+    pub fn of(program: &OsStr) -> Llvm {
         let name = ProgramName::of(program);
         let of_shim = || shim::llvm_version(std::env::current_exe().ok()?.parent()?);
-        if name.is(shim::PACKAGER) {
-            return Numbering::Bits;
-        }
-        match name.version.or_else(of_shim) {
-            Some(21..) => Numbering::Bits,
-            // Of the clangs that use the old name, all but one are older than 21.
-            _ => Numbering::Sequence,
-        }
+        // Of the clangs that use the old name, all but one are older than 21.
+        let least = if name.is(shim::PACKAGER) { 22 } else { 20 };
+        Llvm(name.version.or_else(of_shim).unwrap_or(0).max(least))
     }
 
-    /// The number for a `kind=`, which is 0 if LLVM does not know the word.
+    /// Bitcode goes by its contents, because clang names it `.o` too.
+    pub fn image_kind(self, path: &Path, contents: &[u8]) -> u16 {
+        if is_bitcode(contents) {
+            return BITCODE;
+        }
+        let (_, extension) = split_name(path);
+        let known = if self > Llvm(22) {
+            &EXTENSIONS
+        } else {
+            &EXTENSIONS[..6]
+        };
+        let kind = known.iter().position(|known| *known == extension);
+        kind.map_or(0, |kind| kind as u16)
+    }
+
+    /// The number for a `kind=`, which is 0 if LLVM does not know the word. LLVM 21 made
+    /// each a bit, without a new version of the format.
     pub fn offload_kind(self, name: &[u8]) -> u16 {
         match (name, self) {
             (b"openmp", _) => 1,
             (b"cuda", _) => 2,
-            (b"hip", Numbering::Sequence) => 3,
-            (b"hip", Numbering::Bits) => 4,
-            (b"sycl", Numbering::Bits) => 8,
+            (b"hip", Llvm(..21)) => 3,
+            (b"hip", _) => 4,
+            (b"sycl", Llvm(21..)) => 8,
             _ => 0,
         }
     }
@@ -50,21 +56,11 @@ impl Numbering {
 /// Whether a stored offload kind is the one that `name` asks for, whichever LLVM wrote it.
 pub fn is_offload_kind(stored: u16, name: &[u8]) -> bool {
     let stored = if stored == 3 { 4 } else { stored };
-    stored == Numbering::Bits.offload_kind(name)
+    stored == Llvm(21).offload_kind(name)
 }
 
 pub fn is_bitcode(contents: &[u8]) -> bool {
     contents.starts_with(b"BC\xc0\xde") || contents.starts_with(b"\xde\xc0\x17\x0b")
-}
-
-/// Bitcode goes by its contents, because clang names it `.o` too.
-pub fn image_kind(path: &Path, contents: &[u8]) -> u16 {
-    if is_bitcode(contents) {
-        return BITCODE;
-    }
-    let (_, extension) = split_name(path);
-    let kind = EXTENSIONS.iter().position(|known| *known == extension);
-    kind.map_or(0, |kind| kind as u16)
 }
 
 pub fn extension(image_kind: u16) -> &'static str {

@@ -17,7 +17,7 @@ use crate::dropin::bundler::{self, ProgramName};
 use crate::process::message;
 use crate::toolchain::shim::{OLD_PACKAGER, PACKAGER};
 use arguments::{Arguments, Parsed};
-use kinds::Numbering;
+use kinds::Llvm;
 
 const HELP: &str = include_str!("help.txt");
 const VERSION: &str = concat!(
@@ -48,16 +48,20 @@ pub fn main(arguments: &[OsString]) -> ExitCode {
 }
 
 fn run(arguments: &Arguments, program: &OsStr) -> Result<()> {
-    let Arguments { images, .. } = arguments;
-    let outputs = match (&arguments.input[..], &arguments.output[..]) {
+    let llvm = Llvm::of(program);
+    let (outputs, listing) = match (&arguments.input[..], &arguments.output[..]) {
         ([], []) => return print(HELP),
-        ([], output) => pack::run(images, &path_from_bytes(output), Numbering::of(program))?,
-        (input, []) => extract::run(&path_from_bytes(input), images, arguments.archive)?,
+        ([], output) => (
+            pack::run(arguments, &path_from_bytes(output), llvm)?,
+            String::new(),
+        ),
+        (input, []) => extract::run(arguments, &path_from_bytes(input), llvm)?,
         _ => bail!(
             "Packaging to an output file and extracting from an input file are mutually exclusive."
         ),
     };
-    Ok(outputs.commit()?)
+    outputs.commit()?;
+    print(&listing)
 }
 
 fn print(text: &str) -> Result<()> {

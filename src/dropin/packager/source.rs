@@ -15,6 +15,7 @@ use super::kinds;
 use crate::process::environment;
 use crate::process::message::quoted;
 
+#[derive(Clone)]
 pub struct Image {
     /// The name of the file or archive member that holds it.
     pub origin: Vec<u8>,
@@ -33,11 +34,7 @@ impl Image {
 
 /// The images of the file at `path`, in stored order.
 pub fn images(path: &Path) -> Result<Vec<Image>> {
-    let mut search = Search {
-        limits: Budget::new(environment::options()?.limits).container_limits(),
-        inflated: 0,
-        images: Vec::new(),
-    };
+    let mut search = Search::new()?;
     let bytes = Bytes::open(path).with_context(|| quoted(path))?;
     if Format::detect(&bytes) != Some(Format::Archive) {
         let origin = path.as_os_str().as_encoded_bytes();
@@ -53,10 +50,37 @@ pub fn images(path: &Path) -> Result<Vec<Image>> {
             None => open_member(path, member.name).with_context(place)?,
         };
         // The name may go into a new archive, from which `ar x` would follow its directories.
-        let origin = member.name.rsplit(|byte| b"/\\".contains(byte)).next();
-        (search.file(&contents, origin.unwrap_or_default())).with_context(place)?;
+        search
+            .file(&contents, base_name(member.name))
+            .with_context(place)?;
     }
     Ok(search.images)
+}
+
+pub fn base_name(path: &[u8]) -> &[u8] {
+    path.rsplit(|byte| b"/\\".contains(byte))
+        .next()
+        .unwrap_or(path)
+}
+
+/// `images`, with each that is itself an offload binary replaced by those in it.
+pub fn unwrapped(images: &[&Image]) -> Result<Vec<Image>> {
+    let (mut search, mut unwrapped) = (Search::new()?, Vec::new());
+    search.images.extend(images.iter().rev().copied().cloned());
+    for count in 0.. {
+        let Some(image) = search.images.pop() else {
+            break;
+        };
+        search.limits.check_entries(count)?;
+        if Format::detect(&image.payload) == Some(Format::OffloadBinary) {
+            let start = search.images.len();
+            search.records(image.payload, &image.origin)?;
+            search.images[start..].reverse();
+        } else {
+            unwrapped.push(image);
+        }
+    }
+    Ok(unwrapped)
 }
 
 struct Search {
@@ -67,6 +91,14 @@ struct Search {
 }
 
 impl Search {
+    fn new() -> Result<Search> {
+        Ok(Search {
+            limits: Budget::new(environment::options()?.limits).container_limits(),
+            inflated: 0,
+            images: Vec::new(),
+        })
+    }
+
     fn file(&mut self, bytes: &Bytes, origin: &[u8]) -> Result<()> {
         match Format::detect(bytes) {
             Some(Format::OffloadBinary) => self.records(bytes.clone(), origin),

@@ -130,3 +130,51 @@ fn doctor_notices_another_obundle_and_another_llvm() {
         Some(2)
     );
 }
+
+#[test]
+fn a_shim_is_only_for_a_clang_and_goes_by_clangs_own_version() {
+    let machine = Machine::new();
+    machine.script(
+        "hipcc",
+        "echo HIP version: 7.1.25424-0; echo AMD clang version 21.0.0git",
+    );
+    machine.script("gcc", "echo gcc 12.2.0");
+    assert!(
+        machine
+            .run(OBUNDLE, "shim a --clang ./hipcc")
+            .contains("(version 21)")
+    );
+    assert_eq!(
+        machine
+            .attempt(OBUNDLE, "shim b --clang ./gcc")
+            .status
+            .code(),
+        Some(2)
+    );
+    assert!(!machine.root.join("b").exists());
+}
+
+#[test]
+fn a_bundler_with_other_options_is_never_displaced() {
+    let machine = Machine::with_llvm(22);
+    let path = "llvm/bin/clang-offload-bundler";
+    for (script, option) in [
+        (
+            "echo '  --type=<string>'; echo '  --novel - New'",
+            "--novel",
+        ),
+        ("exit 127 # check-section", "--check-section"),
+    ] {
+        machine.script(path, script);
+        for line in ["shim --force llvm/bin", "shim shim --clang llvm/bin/clang"] {
+            let refused = machine.attempt(OBUNDLE, line);
+            assert_eq!(refused.status.code(), Some(2));
+            assert!(String::from_utf8_lossy(&refused.stderr).contains(option));
+        }
+        assert!(
+            fs::read_to_string(machine.root.join(path))
+                .unwrap()
+                .contains(script)
+        );
+    }
+}

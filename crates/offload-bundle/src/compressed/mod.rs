@@ -7,7 +7,7 @@
 //! use offload_bundle::{Limits, binary};
 //! use std::{io::Cursor, num::NonZeroU32};
 //!
-//! let plain = binary::write(&[("hip-amdgcn-amd-amdhsa--gfx906", &[7; 9000])], NonZeroU32::MIN);
+//! let plain = binary::write(&[("hip-amdgcn-amd-amdhsa--gfx906", &[7; 9000])], NonZeroU32::MIN)?;
 //! let mut file = Cursor::new(Vec::new());
 //! compress(&plain.to_vec()[..], plain.len(), &Options::default(), &mut file)?;
 //!

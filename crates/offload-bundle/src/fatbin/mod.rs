@@ -5,10 +5,9 @@ mod header;
 mod write;
 
 use byteorder::{ByteOrder, LE};
-use memchr::memmem;
 
 use crate::bytes::slice;
-use crate::{Error, Limits, Method, Plan, Result};
+use crate::{Error, Limits, Result};
 pub use entry::{Entry, Image, Kind};
 use header::FATBIN_HEADER_LEN as HEADER_LEN;
 pub(crate) use header::SIGNATURE;
@@ -52,11 +51,6 @@ impl<'data> Fatbin<'data> {
         Ok(Fatbin { entries, size: at })
     }
 
-    /// The offsets in `data` at which a fatbin may start, for searching data sections.
-    pub fn candidates(data: &[u8]) -> impl Iterator<Item = usize> {
-        memmem::find_iter(data, &SIGNATURE)
-    }
-
     /// The entries in stored order. There may be none.
     pub fn entries(&self) -> &[Entry<'data>] {
         &self.entries
@@ -65,35 +59,5 @@ impl<'data> Fatbin<'data> {
     /// The number of bytes from the fatbin's start to its end.
     pub fn size(&self) -> u64 {
         self.size
-    }
-
-    /// Plans a fatbin, no longer than this one, of the images that `keep` accepts. Images are
-    /// numbered from 0 through all entries.
-    ///
-    /// A group is compressed again without the others, and stays whole if that is shorter.
-    pub fn retain(&self, mut keep: impl FnMut(usize) -> bool) -> Result<Plan<'data>> {
-        let mut body = Plan::new();
-        let mut numbers = 0..;
-        for entry in &self.entries {
-            let change = |_| match numbers.next().is_some_and(&mut keep) {
-                true => Change::Keep,
-                false => Change::Remove,
-            };
-            let changes: Vec<_> = entry.images().iter().map(change).collect();
-            let kept = changes
-                .iter()
-                .filter(|change| matches!(change, Change::Keep));
-            match kept.count() {
-                all if all == changes.len() => body.push(entry.stored()),
-                0 => {}
-                _ => match entry.rewrite(&changes, Encoding::new(Some(Method::Zstd)))? {
-                    members if members.len() <= entry.stored().len() => body.push(members),
-                    _ => body.push(entry.stored()),
-                },
-            }
-        }
-        let mut plan = Plan::of([SIGNATURE, body.len().to_le_bytes()].concat());
-        plan.append(body);
-        Ok(plan)
     }
 }

@@ -7,4 +7,4 @@ mod write;
 pub use read::{Image, OffloadBinary};
 pub(crate) use record::MAGIC;
 pub use record::Record;
-pub use write::{Builder, NewImage};
+pub use write::{Builder, NewImage, compress};

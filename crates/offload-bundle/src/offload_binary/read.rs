@@ -19,15 +19,14 @@ const MAX_VALUE_LEN: u64 = 1 << 20;
 #[derive(Clone, Debug)]
 pub struct OffloadBinary<'data> {
     images: Vec<Image<'data>>,
-    size: usize,
 }
 
 /// One device image and its description.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Image<'data> {
-    /// `openmp`, `cuda`, `hip`, `sycl` or `unknown`.
-    pub offload_kind: &'static str,
+    /// LLVM's number for the language: see [`NewImage::offload_kind`](super::NewImage::offload_kind).
+    pub offload_kind: u16,
     /// The target triple, or the empty string.
     pub triple: &'data str,
     /// The processor with its features, or the empty string.
@@ -35,7 +34,6 @@ pub struct Image<'data> {
     /// Where the image is in the record. Its label in the file is unreliable: go by its content.
     pub range: Range<usize>,
     pub(super) image_kind_number: u16,
-    pub(super) offload_kind_number: u16,
     pub(super) flags: u32,
     pub(super) strings: Vec<(&'data [u8], &'data [u8])>,
 }
@@ -68,18 +66,12 @@ impl<'data> OffloadBinary<'data> {
             .map(|entry| image(record, entry, string_len));
         Ok(OffloadBinary {
             images: images.collect::<Result<_>>()?,
-            size: record.len(),
         })
     }
 
     /// The images: one in version 1, any number after it.
     pub fn images(&self) -> &[Image<'data>] {
         &self.images
-    }
-
-    /// The record's length.
-    pub fn size(&self) -> u64 {
-        self.size as u64
     }
 }
 
@@ -93,19 +85,11 @@ fn image<'data>(record: &'data [u8], entry: &[u8], string_len: u64) -> Result<Im
         ));
     }
     let mut image = Image {
-        offload_kind: match LE::read_u16(&entry[2..]) {
-            1 => "openmp",
-            2 => "cuda",
-            // LLVM renumbered HIP without a new version.
-            3 | 4 => "hip",
-            8 => "sycl",
-            _ => "unknown",
-        },
+        offload_kind: LE::read_u16(&entry[2..]),
         triple: "",
         arch: "",
         range: offset as usize..(offset + size) as usize,
         image_kind_number: LE::read_u16(entry),
-        offload_kind_number: LE::read_u16(&entry[2..]),
         flags: LE::read_u32(&entry[4..]),
         strings: Vec::new(),
     };

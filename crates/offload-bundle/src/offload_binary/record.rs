@@ -15,7 +15,7 @@ const SIZE: usize = 8;
 const ENTRIES_AT: usize = 16;
 /// From version 3. It counts the header, and is 0 in a record that is not compressed.
 const INFLATED_SIZE: usize = 32;
-const LONG_HEADER_LEN: u64 = 40;
+pub(super) const LONG_HEADER_LEN: u64 = 40;
 const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
 
 /// A record as it is stored, of which only the header has been read.

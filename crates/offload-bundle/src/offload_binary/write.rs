@@ -1,8 +1,13 @@
-//! Writes records of version 1, which every LLVM reads.
+//! Writes records of version 1, which every LLVM reads, and compressed ones of version 3.
+
+use std::io::Write;
+
+use flate2::write::ZlibEncoder;
 
 use super::read::{ENTRY_LEN, Image};
-use super::record::{HEADER_LEN, MAGIC};
-use crate::Plan;
+use super::record::{HEADER_LEN, LONG_HEADER_LEN, MAGIC};
+use crate::codec::zstd_frame;
+use crate::{Error, Method, Plan, Result};
 
 /// An image that is to be written, with its description.
 #[derive(Clone, Debug)]
@@ -37,12 +42,76 @@ impl<'data> NewImage<'data> {
         let own = |(key, value): &(&[u8], &[u8])| (key.to_vec(), value.to_vec());
         NewImage {
             image_kind: original.image_kind_number,
-            offload_kind: original.offload_kind_number,
+            offload_kind: original.offload_kind,
             flags: original.flags,
             strings: original.strings.iter().map(own).collect(),
             payload,
         }
     }
+}
+
+impl NewImage<'_> {
+    /// Its row of the entry table.
+    fn entry(&self, map_at: u64, payload_at: u64) -> Vec<u8> {
+        let mut entry = [self.image_kind, self.offload_kind]
+            .map(u16::to_le_bytes)
+            .concat();
+        entry.extend(self.flags.to_le_bytes());
+        let places = [
+            map_at,
+            self.strings.len() as u64,
+            payload_at,
+            self.payload.len() as u64,
+        ];
+        entry.extend(places.map(u64::to_le_bytes).concat());
+        entry
+    }
+}
+
+/// One record of version 3 that holds all of `images`, compressed with zstd or zlib. No LLVM up to
+/// 23 reads it. Without a `level`, that is LLVM's default.
+pub fn compress(images: &[NewImage<'_>], method: Method, level: Option<i32>) -> Result<Vec<u8>> {
+    const STRING_LEN: u64 = 24;
+    let maps_at = LONG_HEADER_LEN + ENTRY_LEN * images.len() as u64;
+    let strings = images.iter().flat_map(|image| &image.strings);
+    let table_at = maps_at + STRING_LEN * strings.clone().count() as u64;
+    let (mut maps, mut rest) = (Vec::new(), vec![0]);
+    for (key, value) in strings {
+        let key_at = table_at + rest.len() as u64;
+        let item = [key_at, key_at + key.len() as u64 + 1, value.len() as u64];
+        maps.extend(item.map(u64::to_le_bytes).concat());
+        rest.extend([key, &b"\0"[..], value, b"\0"].concat());
+    }
+    let (mut body, mut map_at) = (Vec::new(), maps_at);
+    for image in images {
+        rest.resize(rest.len().next_multiple_of(8), 0);
+        body.extend(image.entry(map_at, table_at + rest.len() as u64));
+        rest.extend(image.payload);
+        map_at += STRING_LEN * image.strings.len() as u64;
+    }
+    rest.resize(rest.len().next_multiple_of(8), 0);
+    body.append(&mut maps);
+    body.append(&mut rest);
+
+    let stream = match method {
+        Method::Zstd => zstd_frame(&body, level.unwrap_or(5), 1)?,
+        Method::Zlib => {
+            let level: u32 = level.and_then(|level| level.try_into().ok()).unwrap_or(6);
+            let mut encoder = ZlibEncoder::new(Vec::new(), flate2::Compression::new(level.min(9)));
+            encoder.write_all(&body)?;
+            encoder.finish()?
+        }
+        _ => {
+            return Err(Error::Unsupported(
+                "an offload binary takes zstd or zlib".into(),
+            ));
+        }
+    };
+    let [size, inflated] = [stream.len(), body.len()].map(|len| LONG_HEADER_LEN + len as u64);
+    let fields = [size, LONG_HEADER_LEN, images.len() as u64, inflated].map(u64::to_le_bytes);
+    let mut record = [MAGIC, &3u32.to_le_bytes(), &fields.concat(), &stream].concat();
+    record.resize(record.len().next_multiple_of(8), 0);
+    Ok(record)
 }
 
 /// Joins images into a run of records.
@@ -85,11 +154,7 @@ impl<'data> Builder<'data> {
 
         let mut head = [MAGIC, &1u32.to_le_bytes()].concat();
         head.extend([size, HEADER_LEN, ENTRY_LEN].map(u64::to_le_bytes).concat());
-        head.extend(image.image_kind.to_le_bytes());
-        head.extend(image.offload_kind.to_le_bytes());
-        head.extend(image.flags.to_le_bytes());
-        let places = [map_at, image.strings.len() as u64, payload_at, payload_len];
-        head.extend(places.map(u64::to_le_bytes).concat());
+        head.extend(image.entry(map_at, payload_at));
         self.plan.push([head, map, table].concat());
         self.plan.align(8);
         self.plan.push(image.payload);

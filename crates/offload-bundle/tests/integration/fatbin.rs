@@ -1,6 +1,6 @@
 //! NVIDIA's fatbins, against what cuobjdump finds in them.
 
-use offload_bundle::fatbin::{Fatbin, Kind};
+use offload_bundle::fatbin::{Change, Encoding, Fatbin, Kind};
 use offload_bundle::{Error, Limits, Method};
 
 use super::*;
@@ -82,12 +82,22 @@ fn lto_input_is_given_as_stored() {
     );
 }
 
-#[test]
-fn a_fatbin_is_found_among_other_data() {
-    let (file, fatbin) = (fixture("nvidia/hidden.o"), fixture("nvidia/size.fatbin"));
-    let found =
-        Fatbin::candidates(&file).map(|at| &file[at..][..parse(&file[at..]).size() as usize]);
-    assert!(found.eq([&fatbin[..]]));
+/// The group's fatbin with only the images whose numbers `keeps` accepts.
+fn retained(fatbin: &Fatbin<'_>, keeps: impl Fn(usize) -> bool) -> Result<Vec<u8>, Error> {
+    let (mut body, mut numbers) = (Vec::new(), 0..);
+    for entry in fatbin.entries() {
+        let change = |_| {
+            if numbers.next().is_some_and(&keeps) {
+                Change::Keep
+            } else {
+                Change::Remove
+            }
+        };
+        let changes: Vec<_> = entry.images().iter().map(change).collect();
+        body.extend(entry.rewrite(&changes, Encoding::new(Some(Method::Zstd)))?);
+    }
+    let header = [0x0010_0001_ba55_ed50, body.len() as u64].map(u64::to_le_bytes);
+    Ok([header.concat(), body].concat())
 }
 
 #[test]
@@ -99,12 +109,11 @@ fn any_choice_of_images_can_be_retained_even_from_a_group() {
     assert_eq!(sorted, ["Cubin 100", "Cubin 120", "Cubin 75", "Ptx 75"]);
     for choice in 0..16 {
         let keeps = |number: usize| choice >> number & 1 == 1;
-        let slim = parse(&file).retain(keeps).unwrap().to_vec();
+        let slim = retained(&parse(&file), keeps).unwrap();
         let expected = (0..4)
             .filter(|number| keeps(*number))
             .map(|number| all[number].clone());
         assert!(images(&slim).into_iter().eq(expected), "{choice:04b}");
-        assert!(slim.len() < file.len() || slim == file);
     }
 }
 
@@ -136,7 +145,7 @@ fn limits_apply_to_images_and_declared_sizes() {
 /// Fuzzing found a group member's damaged header that was copied into the result.
 #[test]
 fn whatever_is_retained_from_a_damaged_fatbin_parses() {
-    let (mut file, mut retained) = (fixture("nvidia/group.fatbin"), 0);
+    let (mut file, mut count) = (fixture("nvidia/group.fatbin"), 0);
     let fatbin = parse(&file);
     let group = fatbin
         .entries()
@@ -148,14 +157,14 @@ fn whatever_is_retained_from_a_damaged_fatbin_parses() {
         file[at] ^= 2;
         for parity in 0..2 {
             let damaged = Fatbin::parse(&file, &Limits::default());
-            if let Ok(plan) =
-                damaged.and_then(|fatbin| fatbin.retain(|number| number % 2 == parity))
+            if let Ok(slim) =
+                damaged.and_then(|fatbin| retained(&fatbin, |number| number % 2 == parity))
             {
-                assert_eq!(parse(&plan.to_vec()).size(), plan.len());
-                retained += 1;
+                assert_eq!(parse(&slim).size(), slim.len() as u64);
+                count += 1;
             }
         }
         file[at] ^= 2;
     }
-    assert!(retained > 0);
+    assert!(count > 0);
 }

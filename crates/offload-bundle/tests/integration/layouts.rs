@@ -22,7 +22,7 @@ proptest! {
 
     #[test]
     fn binary_bundles_read_back_whatever_follows(entries in entries(), alignment in 1..5000u32, rest: Vec<u8>) {
-        let plan = binary::write(&borrowed(&entries), NonZeroU32::new(alignment).unwrap());
+        let plan = binary::write(&borrowed(&entries), NonZeroU32::new(alignment).unwrap()).unwrap();
         let file = [plan.to_vec(), rest].concat();
         let bundle = binary::parse(&file, &Limits::default())?;
         prop_assert_eq!(bundle.size(), plan.len());
@@ -43,7 +43,7 @@ proptest! {
 
     #[test]
     fn compressed_bundles_read_back(entries in entries(), version in 2..=3u16, level in -2..6) {
-        let plain = binary::write(&borrowed(&entries), NonZeroU32::MIN).to_vec();
+        let plain = binary::write(&borrowed(&entries), NonZeroU32::MIN).unwrap().to_vec();
         let mut options = Options::default();
         (options.version, options.level) = (Some(version), level);
         let file = compressed(&plain, &options);

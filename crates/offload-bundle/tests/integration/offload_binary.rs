@@ -1,20 +1,23 @@
 //! The new offload driver's records, against `llvm-objdump --offloading`.
 
 use offload_bundle::Limits;
-use offload_bundle::offload_binary::OffloadBinary;
+use offload_bundle::offload_binary::{OffloadBinary, Record};
 
 use super::*;
 
-/// Each image's kind, triple and architecture, and how its contents start.
+/// Each image's kind (1 is OpenMP, 2 CUDA and 4 HIP), triple and architecture, and how its contents start.
 fn described(mut data: &[u8]) -> Vec<(String, &[u8])> {
     let mut images = Vec::new();
     while !data.is_empty() {
         let record = OffloadBinary::parse(data, &Limits::default()).unwrap();
         for image in record.images() {
-            let label = [image.offload_kind, image.triple, image.arch].join(" ");
+            let label = format!("{} {} {}", image.offload_kind, image.triple, image.arch);
             images.push((label, &data[image.range.clone()][..4]));
         }
-        data = &data[record.size() as usize..];
+        data = &data[Record::parse(data, &Limits::default())
+            .unwrap()
+            .stored()
+            .len()..];
     }
     images
 }
@@ -23,12 +26,12 @@ fn described(mut data: &[u8]) -> Vec<(String, &[u8])> {
 fn clangs_records_are_read_one_after_another() {
     let bitcode = &b"BC\xc0\xde"[..];
     let expected =
-        ["gfx1100", "gfx908:xnack-"].map(|arch| (format!("hip amdgcn-amd-amdhsa {arch}"), bitcode));
+        ["gfx1100", "gfx908:xnack-"].map(|arch| (format!("4 amdgcn-amd-amdhsa {arch}"), bitcode));
     assert_eq!(
         described(&section("amd/rdc_new.o", ".llvm.offloading")),
         expected
     );
-    let expected = [("cuda nvptx64-nvidia-cuda sm_80".to_owned(), &b"\x7fELF"[..])];
+    let expected = [("2 nvptx64-nvidia-cuda sm_80".to_owned(), &b"\x7fELF"[..])];
     assert_eq!(
         described(&section("nvidia/clang.o", ".llvm.offloading")),
         expected
@@ -42,7 +45,7 @@ fn version_2_has_an_array_of_entries_and_values_with_lengths() {
     let words = [&header[..], &hip, &openmp, &[136, 141, 6]].concat();
     let mut file: Vec<u8> = words.into_iter().flat_map(u64::to_le_bytes).collect();
     file.extend(b"arch\0gfx906...code");
-    let expected = ["hip  gfx906", "openmp  "].map(|label| (label.to_owned(), &b"code"[..]));
+    let expected = ["4  gfx906", "1  "].map(|label| (label.to_owned(), &b"code"[..]));
     assert_eq!(described(&file), expected);
 }
 

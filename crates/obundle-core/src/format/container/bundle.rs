@@ -103,7 +103,7 @@ impl Plain {
         }
         let plan = match self.leader {
             Some(leader) => text::write(&entries, leader)?,
-            None => binary::write(&entries, self.alignment()),
+            None => binary::write(&entries, self.alignment())?,
         };
         Ok(Rope::from_plan(&plan, inputs))
     }

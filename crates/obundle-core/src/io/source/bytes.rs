@@ -173,3 +173,9 @@ impl fmt::Debug for Bytes {
         write!(f, "Bytes({} bytes)", self.len())
     }
 }
+
+impl AsRef<[u8]> for Bytes {
+    fn as_ref(&self) -> &[u8] {
+        self
+    }
+}

@@ -144,6 +144,11 @@ impl Rope {
         }
     }
 
+    /// Writes all of it, and gives its length.
+    pub fn write_to(&self, mut writer: impl io::Write) -> io::Result<u64> {
+        io::copy(&mut self.reader(), &mut writer)
+    }
+
     /// The bytes in one piece, in memory or, if they are many, in a temporary file.
     pub fn to_bytes(&self) -> io::Result<Bytes> {
         match &self.pieces[..] {
