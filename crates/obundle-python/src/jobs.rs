@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use obundle_core::job::check::{self as engine, Request};
 use obundle_core::kernel::rows::{Remark, SCHEMA};
-use obundle_core::{Destination, Event, Location, Monitor, Report, Result, Settings, Walk};
+use obundle_core::{Destination, Error, Event, Location, Monitor, Report, Result, Settings, Walk};
 use pyo3::prelude::*;
 use serde::Serialize;
 use serde_json::json;
@@ -35,28 +35,20 @@ pub fn check<'py>(
         _ => return Err(error::unplaced("`by` is \"file\" or \"package\"")),
     };
     let request = Request {
-        gpus: Vec::from_iter(gpus.into_iter().map(|gpu| engine::under(gpu, rocm, driver))),
+        gpus: gpus
+            .into_iter()
+            .map(|gpu| engine::under(gpu, rocm, driver))
+            .collect(),
         by_package,
         ..Request::default()
     };
     let walk = Walk::new(&[path], &options(None)?);
-    let mut worker = Worker::start(move |outlet| {
-        let mut notes = Vec::new();
-        let checked = engine::check(&walk, &request, |event| {
-            match event {
-                Event::Error(error) => return Err(Some(error.clone())),
-                Event::FileEnd(end) => notes.extend(end.note()),
-                _ => {}
-            }
-            outlet.go_on().map_err(|Stopped| None)
-        });
-        match checked {
-            Ok(report) => outlet.send(Ok((report, notes))),
-            Err(error) => outlet.send(Err(error.ok_or(Stopped)?)),
-        }
-    })?;
-    let (report, notes) = worker.result(py)?.map_err(error::placed)?;
-    let mut fields = json!({"results": report.results, "violations": report.violations});
+    let (report, notes) = observed(
+        py,
+        |_| true,
+        move |observe| engine::check(&walk, &request, observe),
+    )?;
+    let mut fields = json!({"results": report.results, "violations": report.violations, "passes": report.passes});
     if by_package {
         fields["packages"] = json!(report.packages);
     }
@@ -102,6 +94,34 @@ pub fn prune<'py>(
     })
 }
 
+type Notes = Vec<(Location, String)>;
+/// Ends a job with an error to raise, or with `None` after Ctrl-C.
+type Observe<'a> = dyn FnMut(&Event<()>) -> Result<(), Option<Error>> + 'a;
+
+/// Runs a job that shows its events to an observer, and raises the first error that `is_fatal`.
+pub fn observed<T: Send + 'static>(
+    py: Python<'_>,
+    is_fatal: fn(&Error) -> bool,
+    job: impl FnOnce(&mut Observe<'_>) -> Result<T, Option<Error>> + Send + 'static,
+) -> PyResult<(T, Notes)> {
+    let mut worker = Worker::start(move |outlet| {
+        let mut notes = Vec::new();
+        let report = job(&mut |event| {
+            match event {
+                Event::Error(error) if is_fatal(error) => return Err(Some(error.clone())),
+                Event::FileEnd(end) => notes.extend(end.note()),
+                _ => {}
+            }
+            outlet.go_on().map_err(|Stopped| None)
+        });
+        match report {
+            Ok(report) => outlet.send(Ok((report, notes))),
+            Err(error) => outlet.send(Err(error.ok_or(Stopped)?)),
+        }
+    })?;
+    worker.result(py)?.map_err(error::placed)
+}
+
 fn rewrite(
     py: Python<'_>,
     out: Option<PathBuf>,
@@ -130,13 +150,13 @@ fn settings(
 }
 
 /// From a number or a text, since `needs` holds both.
-fn version<T: FromStr<Err: ToString>>(given: Option<Bound<'_, PyAny>>) -> PyResult<Option<T>> {
+pub fn version<T: FromStr<Err: ToString>>(given: Option<Bound<'_, PyAny>>) -> PyResult<Option<T>> {
     let parse = |given: Bound<'_, PyAny>| given.to_string().parse().map_err(error::unplaced);
     given.map(parse).transpose()
 }
 
 /// `errors` is always empty, because an error is raised.
-fn document<'py>(
+pub fn document<'py>(
     py: Python<'py>,
     fields: &impl Serialize,
     notes: &[(Location, String)],
@@ -144,7 +164,7 @@ fn document<'py>(
     let mut document = json!(fields);
     let remark = |(location, note): &(_, String)| Remark::new(location, note.clone());
     document["schema"] = json!(SCHEMA);
-    document["notes"] = json!(Vec::from_iter(notes.iter().map(remark)));
+    document["notes"] = json!(notes.iter().map(remark).collect::<Vec<_>>());
     document["errors"] = json!([]);
     py.import("json")?
         .call_method1("loads", (document.to_string(),))

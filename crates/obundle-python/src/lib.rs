@@ -1,6 +1,7 @@
 //! The native half of the Python module `obundle`. `python/obundle/_native.pyi` describes it.
 
 mod error;
+mod gates;
 mod images;
 mod jobs;
 mod kernels;
@@ -15,6 +16,8 @@ const ENVIRONMENT: Environment = Environment(|name| std::env::var_os(name));
 mod _native {
     #[pymodule_export]
     use super::error::Error;
+    #[pymodule_export]
+    use super::gates::{diff_files, size_of_files, verify_files};
     #[pymodule_export]
     use super::images::{Image, images};
     #[pymodule_export]

@@ -30,10 +30,10 @@ impl<T> Outlet<T> {
     }
 
     pub fn go_on(&self) -> Result<(), Stopped> {
-        match self.is_stopped.load(Ordering::Relaxed) {
-            true => Err(Stopped),
-            false => Ok(()),
+        if self.is_stopped.load(Ordering::Relaxed) {
+            return Err(Stopped);
         }
+        Ok(())
     }
 }
 

@@ -80,6 +80,28 @@ def test_reports_are_those_of_the_commands(tmp_path):
     assert obundle.shrink(path, None)["output"] is None
 
 
+def test_gates_are_those_of_the_commands(tmp_path):
+    old, new, cut = FIXTURES / "amd/old.hipfb", FIXTURES / "amd/new.hipfb", tmp_path / "cut"
+    cut.write_bytes(new.read_bytes()[:6000])
+    gate = ["diff", old, new, "--fail-on-regression"]
+    for report, arguments, passes in [
+        (obundle.verify(old), ["verify", old], True),
+        (obundle.verify(cut), ["verify", cut], False),
+        (obundle.size(old, by="kernel", top=2), ["size", old, "--by=kernel", "--top=2"], True),
+        (obundle.size(old, gpu="MI100", max="1K"), ["size", old, "--gpu=MI100", "--max=1K"], False),
+        (obundle.diff(old, new), ["diff", old, new], True),
+        (obundle.diff(old, new, fail_on_regression=True), gate, False),
+        (
+            obundle.diff(old, new, fail_on_regression=True, gpu="MI100", allow="grows"),
+            [*gate, "--gpu=MI100", "--allow=grows"],
+            True,
+        ),
+        (obundle.diff(new, old, max_growth="1%"), ["diff", new, old, "--max-growth=1%"], False),
+    ]:
+        assert report == printed(*arguments)
+        assert report["passes"] is passes
+
+
 def test_an_error_has_its_place_and_the_rest_follows(tmp_path):
     wheel, whole = tmp_path / "a.whl", (FIXTURES / "amd/new.hipfb").read_bytes()
     with zipfile.ZipFile(wheel, "w") as archive:
@@ -109,6 +131,10 @@ def test_what_was_not_read_is_not_empty(read, name):
         lambda path: obundle.check(path, []),
         lambda path: obundle.check(path, "gfx908", rocm="new"),
         lambda path: obundle.kernels(path, name="("),
+        lambda path: obundle.size(path, by="colour"),
+        lambda path: obundle.size(path.with_name("missing.so")),
+        lambda path: obundle.verify(path.with_name("missing.so")),
+        lambda path: obundle.diff(path, path, max_growth="much"),
         lambda path: obundle.prune(path, None, []),
         lambda path: obundle.prune(path, None, "H100"),
         lambda path: obundle.shrink(path, path),

@@ -7,8 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use obundle_core::io::os::path_from_bytes;
 use obundle_core::io::output::{Batch, Mode};
-use obundle_core::io::source::Spool;
-use obundle_core::io::source::open_member;
+use obundle_core::io::source::{Spool, open_member};
 use obundle_core::{Bytes, Rope};
 use offload_bundle::archive::{self, NewMember};
 use offload_bundle::host::Object;
@@ -60,19 +59,13 @@ pub fn run(job: &Job) -> Result<Batch> {
         spool: Spool::default(),
     };
     for (index, target) in job.targets.iter().enumerate() {
-        search
-            .by_processor
-            .entry(target.processor())
-            .or_default()
-            .push(index);
+        let of_processor = search.by_processor.entry(target.processor());
+        of_processor.or_default().push(index);
     }
     for member in archive::members(&bytes).with_context(|| quoted(path))? {
         let member = member.with_context(|| quoted(path))?;
-        let name = format!(
-            "'{}({})'",
-            path.display(),
-            String::from_utf8_lossy(member.name)
-        );
+        let own_name = String::from_utf8_lossy(member.name);
+        let name = format!("'{}({own_name})'", path.display());
         let contents = match &member.range {
             Some(range) => bytes.slice(range.clone()),
             None => open_member(path, member.name).context(name.clone())?,
@@ -93,14 +86,9 @@ pub fn run(job: &Job) -> Result<Batch> {
     let spooled = search.spool.finish()?;
     let mut inputs = vec![bytes.clone()];
     let mut archives: Vec<Vec<NewMember<'_>>> = vec![Vec::new(); job.targets.len()];
-    for Found {
-        name,
-        payload,
-        targets,
-    } in &search.found
-    {
-        let name = name.as_slice();
-        let (member, read) = match payload {
+    for found in &search.found {
+        let name = found.name.as_slice();
+        let (member, read) = match &found.payload {
             Payload::Indexed(member) => (member.clone(), None),
             Payload::Stored(bytes) => (NewMember::new(name, bytes), Some(bytes.clone())),
             Payload::Spooled(range) => (
@@ -108,43 +96,32 @@ pub fn run(job: &Job) -> Result<Batch> {
                 Some(spooled.slice(range.clone())),
             ),
             Payload::Host(object) => {
-                let plan =
-                    Object::parse(object).and_then(|object| object.retain_entries(|_| false));
-                (
-                    NewMember::rewritten(name, plan.with_context(|| quoted(path))?, object),
-                    Some(object.clone()),
-                )
+                let plan = Object::parse(object).and_then(|it| it.retain_entries(|_| false));
+                let member =
+                    NewMember::rewritten(name, plan.with_context(|| quoted(path))?, object);
+                (member, Some(object.clone()))
             }
         };
-        read.iter().for_each(Bytes::release);
-        inputs.extend(read);
-        targets
-            .iter()
-            .for_each(|target| archives[*target].push(member.clone()));
+        if let Some(bytes) = read {
+            bytes.release();
+            inputs.push(bytes);
+        }
+        for target in &found.targets {
+            archives[*target].push(member.clone());
+        }
     }
 
     let mut ropes = Vec::new();
-    for (rank, ((target, output), members)) in job
-        .targets
-        .iter()
-        .zip(&job.outputs)
-        .zip(archives)
-        .enumerate()
-    {
+    for (rank, members) in archives.into_iter().enumerate() {
         ensure!(
             job.allow_missing || !members.is_empty(),
             "no compatible code object found for the target '{}' in heterogeneous archive library: {}",
-            target.spelled(job.dialect),
+            job.targets[rank].spelled(job.dialect),
             path.display()
         );
-        ropes.push((
-            rank,
-            output.as_path(),
-            Rope::from_plan(
-                &archive::write(members).with_context(|| quoted(output))?,
-                &inputs,
-            ),
-        ));
+        let output = job.outputs[rank].as_path();
+        let plan = archive::write(members).with_context(|| quoted(output))?;
+        ropes.push((rank, output, Rope::from_plan(&plan, &inputs)));
     }
     let mut batch = Batch::default();
     // LLVM makes archives afresh, so they do not inherit an old file's mode.
@@ -187,11 +164,9 @@ impl Search<'_> {
         let mut spooled = BTreeMap::new();
         if part.packing == Packing::Compressed {
             let mut stream = self.job.stream(&part.bytes)?;
-            spooled.extend(
-                matches
-                    .iter()
-                    .map(|(entry, _)| ((entry.offset, entry.size), 0..0)),
-            );
+            for (entry, _) in &matches {
+                spooled.insert((entry.offset, entry.size), 0..0);
+            }
             for ((offset, size), place) in &mut spooled {
                 *place = stream.append_to(&mut self.spool, *offset, *size)?;
             }
@@ -232,13 +207,7 @@ fn output_name(member: &[u8], entry: &Entry) -> Vec<u8> {
     };
     let name = [stem, b"-", entry.id.as_str().as_bytes(), stem, extension].concat();
     // A slash in an ID would let `ar x` write outside its directory.
-    name.into_iter()
-        .map(|byte| {
-            if b":/\\\n".contains(&byte) {
-                b'_'
-            } else {
-                byte
-            }
-        })
-        .collect()
+    let is_unsafe = |byte: u8| b":/\\\n".contains(&byte);
+    let safe = |byte: u8| if is_unsafe(byte) { b'_' } else { byte };
+    name.into_iter().map(safe).collect()
 }

@@ -8,9 +8,7 @@ use std::thread;
 
 use anyhow::{Result, anyhow};
 use obundle_core::io::output::{Batch, Mode, Output};
-use obundle_core::io::source::CHUNK_LEN;
-use obundle_core::io::source::Spool;
-use obundle_core::io::source::Stream;
+use obundle_core::io::source::{CHUNK_LEN, Spool, Stream};
 use offload_bundle::Entry;
 
 use super::source::locate;
@@ -129,7 +127,7 @@ fn write(
             let ropes = group
                 .iter()
                 .map(|wanted| (wanted.rank, wanted.path, payload.clone().into()));
-            batch.write_ropes(&Vec::from_iter(ropes), Mode::Usual)?;
+            batch.write_ropes(&ropes.collect::<Vec<_>>(), Mode::Usual)?;
             continue;
         }
         let create = |wanted: &Wanted<'_>| Output::create(wanted.path, Mode::Usual);

@@ -1,6 +1,7 @@
 //! Turns arguments and the environment into a job that is known to make sense.
 
 use std::collections::HashSet;
+use std::env;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
@@ -55,11 +56,8 @@ impl Job {
         let inputs = one_form("input", &mut arguments.input, &mut arguments.inputs)?;
         let outputs = one_form("output", &mut arguments.output, &mut arguments.outputs)?;
         let action = action(&arguments, inputs.len(), outputs.len())?;
-        let targets = arguments
-            .targets
-            .iter()
-            .map(|text| target(text))
-            .collect::<Result<Vec<_>>>()?;
+        let targets = arguments.targets.iter().map(|text| target(text));
+        let targets = targets.collect::<Result<Vec<_>>>()?;
         check_targets(&targets, action)?;
         let is_legacy = targets.iter().any(|id| id.dialect() == Dialect::Legacy);
         let alignment = match action {
@@ -106,18 +104,15 @@ impl Job {
 
     /// Starts to decode a compressed bundle.
     pub fn stream<'a>(&self, bytes: &'a Bytes) -> Result<Stream<'a>> {
-        Ok(Stream::open(
-            bytes,
-            &self.budget.container_limits(),
-            self.check_hash,
-        )?)
+        let limits = self.budget.container_limits();
+        Ok(Stream::open(bytes, &limits, self.check_hash)?)
     }
 
     pub fn serves(&self, stored: &EntryId, request: &EntryId) -> bool {
-        match self.hip_openmp_compatible {
-            true => stored.serves_hip_or_openmp(request),
-            false => stored.serves(request),
+        if self.hip_openmp_compatible {
+            return stored.serves_hip_or_openmp(request);
         }
+        stored.serves(request)
     }
 }
 
@@ -237,14 +232,9 @@ fn check_targets(targets: &[EntryId], action: Action) -> Result<()> {
 }
 
 fn variable(name: &str) -> Option<String> {
-    let ignored =
-        std::env::var_os("OFFLOAD_BUNDLER_IGNORE_ENV_VAR").is_some_and(|value| value == "1");
-    Some(
-        std::env::var_os(name)
-            .filter(|_| !ignored)?
-            .to_string_lossy()
-            .into_owned(),
-    )
+    let is_ignored = env::var_os("OFFLOAD_BUNDLER_IGNORE_ENV_VAR").is_some_and(|it| it == "1");
+    let value = env::var_os(name).filter(|_| !is_ignored)?;
+    Some(value.to_string_lossy().into_owned())
 }
 
 fn is_on(name: &str) -> bool {
@@ -282,11 +272,8 @@ fn compression(
         Some("3") => options.version = Some(3),
         Some(value) => {
             let default = options.version.unwrap_or(2);
-            warn(
-                name,
-                value,
-                &format!("Valid values are 2 or 3. Using default version {default}."),
-            );
+            let outcome = format!("Valid values are 2 or 3. Using default version {default}.");
+            warn(name, value, &outcome);
         }
         None => {}
     }

@@ -6,9 +6,8 @@
 use std::fmt::Display;
 
 use anyhow::{Result, anyhow, bail};
-use obundle_core::Bytes;
-use obundle_core::Resource;
 use obundle_core::format::skip_zeros;
+use obundle_core::{Bytes, Resource};
 use offload_bundle::compressed::Compressed;
 use offload_bundle::host::Object;
 use offload_bundle::{Entry, Error, Format, binary, text};
@@ -123,7 +122,8 @@ impl Parser<'_> {
 
     /// Returns the bundle's length.
     fn compressed(&mut self, rest: &Bytes, depth: usize) -> Result<usize> {
-        let compressed = Compressed::parse(rest, &self.job.budget.container_limits());
+        let budget = &self.job.budget;
+        let compressed = Compressed::parse(rest, &budget.container_limits());
         // LLVM's words for a version or a method that it does not know.
         let compressed = compressed.map_err(|error| match error {
             Error::Unsupported(problem) => Error::Decompress(problem),
@@ -131,24 +131,18 @@ impl Parser<'_> {
         })?;
         let size = compressed.header().total_size as usize;
         let bytes = rest.slice(0..size);
-        self.job
-            .budget
-            .add(Resource::Expansion, compressed.header().plain_size)?;
+        budget.add(Resource::Expansion, compressed.header().plain_size)?;
         if self.job.verbose {
             verbose::decompressed(&compressed)?;
         }
         let table = match self.layout {
             Layout::Text(_) => None,
-            Layout::Binary | Layout::Object => {
-                compressed.table(&self.job.budget.container_limits())?
-            }
+            Layout::Binary | Layout::Object => compressed.table(&budget.container_limits())?,
         };
         if let Some(table) = table {
             self.add(bytes, Packing::Compressed, table.into_entries())?;
         } else {
-            self.job
-                .budget
-                .add(Resource::Spooled, compressed.header().plain_size)?;
+            budget.add(Resource::Spooled, compressed.header().plain_size)?;
             let plain = self.job.stream(&bytes)?.expand()?;
             if self.source.parts.is_empty() {
                 self.source.whole = plain.clone();
@@ -159,20 +153,14 @@ impl Parser<'_> {
     }
 
     fn add(&mut self, bytes: Bytes, packing: Packing, entries: Vec<Entry>) -> Result<()> {
+        let budget = &self.job.budget;
         self.entries += entries.len().max(1) as u64;
-        self.job
-            .budget
-            .container_limits()
-            .check_entries(self.entries)?;
-        self.job
-            .budget
-            .add_entries(entries.iter().map(|entry| entry.id.as_str().len()))?;
+        budget.container_limits().check_entries(self.entries)?;
+        budget.add_entries(entries.iter().map(|entry| entry.id.as_str().len()))?;
         let ends = entries.iter().map(|entry| entry.offset + entry.size);
         let extent = ends.max().unwrap_or(0);
         let sizes = entries.iter().map(|entry| entry.size);
-        self.job
-            .budget
-            .add_payloads::<anyhow::Error>(sizes, extent, extent)?;
+        budget.add_payloads::<anyhow::Error>(sizes, extent, extent)?;
         self.source.parts.push(Part {
             bytes,
             packing,

@@ -1,5 +1,6 @@
 //! Unbundling and listing of anything but an archive.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fmt;
 use std::io::{self, Write};
@@ -13,7 +14,7 @@ use offload_bundle::{Entry, EntryId, Format};
 
 use super::extract::{Wanted, extract};
 use super::job::{Job, Layout};
-use super::part::Packing;
+use super::part::{Packing, Part};
 use super::source::{Source, locate};
 use crate::process::message::quoted;
 use crate::process::printable::Printable;
@@ -28,11 +29,8 @@ pub struct Missing {
 
 impl fmt::Display for Missing {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "Can't find bundles for {}",
-            listed(&Vec::from_iter(&self.requests))
-        )
+        let requests: Vec<_> = self.requests.iter().collect();
+        write!(f, "Can't find bundles for {}", listed(&requests))
     }
 }
 
@@ -54,11 +52,8 @@ fn open(job: &Job) -> Result<(Bytes, Source)> {
 pub fn list(job: &Job) -> Result<()> {
     let (bytes, source) = open(job)?;
     let name = quoted(&job.inputs[0]);
-    for part in source
-        .parts
-        .iter()
-        .filter(|part| job.check_hash && part.packing == Packing::Compressed)
-    {
+    let is_checked = |part: &&Part| job.check_hash && part.packing == Packing::Compressed;
+    for part in source.parts.iter().filter(is_checked) {
         job.stream(&part.bytes)
             .and_then(|stream| Ok(stream.close()?))
             .map_err(|error| locate(error, &name))?;
@@ -75,18 +70,12 @@ pub fn run(job: &Job) -> Result<Batch> {
     let (bytes, source) = open(job)?;
     let name = quoted(&job.inputs[0]);
     let chosen = choose(&source, job, &name)?;
-    let unserved = job
-        .targets
-        .iter()
-        .zip(&chosen)
-        .filter(|(_, choice)| choice.is_none());
+    let choices = job.targets.iter().zip(&chosen);
+    let unserved = choices.filter(|(_, choice)| choice.is_none());
     let requests: BTreeSet<_> = unserved.map(|(id, _)| id.spelled(job.dialect)).collect();
     if !requests.is_empty() && !job.allow_missing {
-        return Err(Missing {
-            requests,
-            note: contents_note(&bytes, &source, job, &name),
-        }
-        .into());
+        let note = contents_note(&bytes, &source, job, &name);
+        return Err(Missing { requests, note }.into());
     }
 
     // This is how an object without device code passes through a link.
@@ -98,14 +87,8 @@ pub fn run(job: &Job) -> Result<Batch> {
         .map_err(|error| locate(error, &name))?;
     let mut payloads = Vec::new();
     let mut streamed: Vec<Vec<Wanted<'_>>> = source.parts.iter().map(|_| Vec::new()).collect();
-    for (rank, ((request, path), choice)) in job
-        .targets
-        .iter()
-        .zip(&job.outputs)
-        .zip(&chosen)
-        .enumerate()
-    {
-        let payload = match (*choice, &whole) {
+    for (rank, (request, path)) in job.targets.iter().zip(&job.outputs).enumerate() {
+        let payload = match (chosen[rank], &whole) {
             (Some((part, entry)), _) if source.parts[part].packing == Packing::Compressed => {
                 streamed[part].push(Wanted { entry, path, rank });
                 continue;
@@ -138,35 +121,29 @@ fn choose<'a>(
     let mut by_processor: HashMap<&str, Vec<(usize, &Entry)>> = HashMap::new();
     for (index, part) in source.parts.iter().enumerate() {
         for entry in &part.entries {
-            by_processor
-                .entry(entry.id.processor())
-                .or_default()
-                .push((index, entry));
+            let of_processor = by_processor.entry(entry.id.processor());
+            of_processor.or_default().push((index, entry));
         }
     }
     let mut checked = HashSet::new();
     let choose_one = |request: &EntryId| {
-        let candidates = by_processor
-            .get(request.processor())
-            .map_or(&[][..], Vec::as_slice);
-        let serving = || {
-            candidates
-                .iter()
-                .copied()
-                .filter(|(_, entry)| job.serves(&entry.id, request))
-        };
-        let best = serving().min_by_key(|(part, Entry { id, .. })| {
-            (
-                *part,
-                std::cmp::Reverse(id.features().count()),
-                id.kind() != request.kind(),
-            )
-        });
+        let candidates = by_processor.get(request.processor()).into_iter().flatten();
+        let serving = candidates.filter(|(_, entry)| job.serves(&entry.id, request));
+        let best = serving
+            .clone()
+            .copied()
+            .min_by_key(|(part, Entry { id, .. })| {
+                (
+                    *part,
+                    Reverse(id.features().count()),
+                    id.kind() != request.kind(),
+                )
+            });
         if let Some((part, chosen)) = best
             && checked.insert(std::ptr::from_ref(chosen))
         {
             let identity = chosen.id.identity();
-            let repeats = serving()
+            let repeats = serving
                 .filter(|other| other.0 == part && other.1.id.identity() == identity)
                 .map(|other| other.1);
             (source.parts[part].check_repeats(repeats.collect(), name, job))
@@ -180,7 +157,7 @@ fn choose<'a>(
 fn contents_note(bytes: &Bytes, source: &Source, job: &Job, name: &str) -> String {
     let ids = |source: &Source| {
         let ids: BTreeSet<&str> = source.entries().map(|entry| entry.id.as_str()).collect();
-        (!ids.is_empty()).then(|| listed(&Vec::from_iter(ids)))
+        (!ids.is_empty()).then(|| listed(&ids.into_iter().collect::<Vec<_>>()))
     };
     let linked_ids = || {
         let object = Object::parse(bytes).ok()?;

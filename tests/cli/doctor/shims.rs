@@ -133,7 +133,7 @@ fn doctor_notices_another_obundle_and_another_llvm() {
 
 #[test]
 fn a_shim_is_only_for_a_clang_and_goes_by_clangs_own_version() {
-    let machine = Machine::new();
+    let mut machine = Machine::new();
     machine.script(
         "hipcc",
         "echo HIP version: 7.1.25424-0; echo AMD clang version 21.0.0git",
@@ -156,7 +156,7 @@ fn a_shim_is_only_for_a_clang_and_goes_by_clangs_own_version() {
 
 #[test]
 fn a_bundler_with_other_options_is_never_displaced() {
-    let machine = Machine::with_llvm(22);
+    let mut machine = Machine::with_llvm(22);
     let path = "llvm/bin/clang-offload-bundler";
     for (script, option) in [
         (

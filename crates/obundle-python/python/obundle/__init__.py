@@ -1,6 +1,19 @@
 """Inspect and shrink the AMD and NVIDIA GPU code inside libraries, archives and wheels."""
 
-from ._native import Error, Image, Kernel, __version__, check, images, kernels, prune, shrink
+from ._native import (
+    Error,
+    Image,
+    Kernel,
+    __version__,
+    check,
+    diff,
+    images,
+    kernels,
+    prune,
+    shrink,
+    size,
+    verify,
+)
 
 __all__ = [
     "Error",
@@ -8,8 +21,11 @@ __all__ = [
     "Kernel",
     "__version__",
     "check",
+    "diff",
     "images",
     "kernels",
     "prune",
     "shrink",
+    "size",
+    "verify",
 ]

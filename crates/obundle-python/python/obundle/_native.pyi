@@ -128,10 +128,81 @@ class _Package(_Verdict):
     files: list[_File]
     needs: _Needs
 
-class _Checked(_Document):
+class _Gated(_Document):
+    passes: bool
+
+class _Checked(_Gated):
     results: list[_Result]
     packages: NotRequired[list[_Package]]
     violations: list[dict[str, object]]
+
+class _Location(_File):
+    section: str | None
+    container: int | None
+    image: int | None
+
+class _Finding(_Location):
+    severity: Literal["error", "warning"]
+    code: str
+    message: str
+
+class _Verified(_Gated):
+    findings: list[_Finding]
+
+class _Amount(TypedDict):
+    stored_size: int
+    size: int
+
+class _SizeRow(_Amount):
+    name: str
+    count: int | None
+
+class _Duplicate(_Amount):
+    name: str
+    copies: int
+
+class _Waste(TypedDict):
+    debug: _Amount
+    duplicates: _Amount
+    prelink: _Amount
+    compression_estimate: int
+
+class _Sized(_Gated):
+    total: int
+    device: _Amount
+    rows: list[_SizeRow]
+    duplicates: list[_Duplicate]
+    waste: _Waste
+    warnings: list[str]
+
+class _LostTarget(_File):
+    target: str
+
+class _DiffKernel(TypedDict):
+    target: str
+    name: str
+    old: _Location | None
+    new: _Location | None
+    regression: bool
+    allowed: bool
+
+class _Change(_DiffKernel):
+    old_name: str | None
+    code_changed: bool | None
+    fields: dict[str, list[int | str | None]]
+    limiter: str | None
+    code_diff: str | None
+
+class _Compared(_Gated):
+    targets_added: list[str]
+    targets_removed: list[str]
+    lost_in_files: list[_LostTarget]
+    added: list[_DiffKernel]
+    removed: list[_DiffKernel]
+    changed: list[_Change]
+    unchanged: int
+    length: list[int | None]
+    warnings: list[str]
 
 class _Untouched(TypedDict):
     reason: str
@@ -166,6 +237,43 @@ def check(
     rocm: str | None = None,
     driver: int | str | None = None,
 ) -> _Checked: ...
+def verify(
+    path: _Path,
+    *,
+    strict: bool = False,
+    target: _Words | None = None,
+    exclude: _Words | None = None,
+    rocm: str | None = None,
+    driver: int | str | None = None,
+) -> _Verified: ...
+def size(
+    path: _Path,
+    *,
+    by: Literal["target", "kernel", "template", "section", "category", "file"] = "target",
+    name: str | None = None,
+    top: int | None = None,
+    max: int | str | None = None,
+    target: _Words | None = None,
+    exclude: _Words | None = None,
+    gpu: _Words | None = None,
+    rocm: str | None = None,
+    driver: int | str | None = None,
+) -> _Sized: ...
+def diff(
+    old: _Path,
+    new: _Path,
+    *,
+    exit_code: bool = False,
+    fail_on_regression: bool = False,
+    max_growth: int | str | None = None,
+    name: _Words | None = None,
+    allow: _Words | None = None,
+    target: _Words | None = None,
+    exclude: _Words | None = None,
+    gpu: _Words | None = None,
+    rocm: str | None = None,
+    driver: int | str | None = None,
+) -> _Compared: ...
 def shrink(
     path: _Path,
     out: _Path | None,
