@@ -3,6 +3,7 @@
 mod directories;
 mod nesting;
 mod replace;
+mod runtimes;
 mod shrink;
 mod wheels;
 

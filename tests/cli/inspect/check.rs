@@ -24,7 +24,7 @@ fn the_runtimes_rules_decide() {
         ("amd/k906.co", "MI50", "native"),
         ("amd/gen.hipfb", "gfx1102", "native"),
         ("amd/gen.hipfb", "gfx900", "native"),
-        ("amd/gen.hipfb", "gfx906:sramecc+", "unknown"),
+        ("amd/gen.hipfb", "gfx906:sramecc+", "no"),
         ("amd/gen.hipfb", "gfx908", "no"),
         ("amd/spv.hipfb", "gfx942", "jit"),
         ("amd/rdc_old.o", "gfx908", "native"),
@@ -42,8 +42,9 @@ fn the_runtimes_rules_decide() {
         ("nvidia/v13_sm_100a.cubin", "sm_103", "no"),
         ("nvidia/v13_sm_100f.cubin", "sm_103", "native"),
         ("nvidia/size.fatbin", "sm_120", "jit"),
-        // Its only PTX is pre-link code, which no driver loads.
-        ("nvidia/rdc.so", "sm_100", "no"),
+        // Its only PTX is pre-link code, which the driver compiles and links.
+        ("nvidia/rdc.so", "sm_100", "jit"),
+        ("nvidia/lto.fatbin", "sm_90", "unknown"),
     ] {
         assert_eq!(verdict(&dir, file, gpu), expected, "{file} on {gpu}");
     }
@@ -110,7 +111,7 @@ fn what_comgr_cannot_find_or_the_loader_refuses_is_no() {
     assert_eq!(verdict(&dir, "packed", "gfx908"), "no");
     dir.run("check mislabelled --gpu gfx906")
         .exits(1)
-        .prints("holds code for gfx908");
+        .prints("gfx906 is the label on code for gfx908");
     dir.run("check lost --gpu gfx908")
         .exits(1)
         .prints("lost its processor");
@@ -194,45 +195,4 @@ fn bad_usage_is_explained() {
         .exits(2)
         .says("MI100");
     dir.run("check amd/two.so").exits(2).says("--gpu");
-}
-
-#[test]
-fn native_is_read_from_the_drivers_trees() {
-    let dir = with_fixtures();
-    let nodes = "root/sys/class/kfd/kfd/topology/nodes";
-    let native = |name: &str, value: &str| {
-        let command = dir
-            .command("check --json amd/two.so --gpu native")
-            .env("OBUNDLE_SYSROOT", "root");
-        command
-            .env("HSA_XNACK", "")
-            .env("HSA_OVERRIDE_GFX_VERSION", "")
-            .env(name, value)
-            .run()
-    };
-    native("HSA_XNACK", "").exits(2).says("name one");
-    dir.write(
-        format!("{nodes}/0/properties"),
-        "cpu_cores_count 8\ngfx_target_version 0\n",
-    );
-    dir.write(
-        format!("{nodes}/1/properties"),
-        "simd_count 480\ngfx_target_version 90008\n",
-    );
-    dir.write(
-        format!("{nodes}/2/properties"),
-        "simd_count 480\ngfx_target_version 90008\n",
-    );
-    let results = |name, value| rows(&native(name, value).json()["results"], "gpu verdict");
-    assert_eq!(results("HSA_XNACK", ""), ["gfx908:sramecc+:xnack- native"]);
-    assert_eq!(results("HSA_XNACK", "1"), ["gfx908:sramecc+:xnack+ no"]);
-    assert_eq!(
-        results("HSA_OVERRIDE_GFX_VERSION", "11.0.0"),
-        ["gfx1100 native"]
-    );
-    dir.write(
-        "root/proc/driver/nvidia/gpus/0000-01-00.0/information",
-        "Model: \t\t NVIDIA H100 80GB HBM3\nIRQ: 16\n",
-    );
-    assert_eq!(results("HSA_XNACK", "")[1], "sm_90 no");
 }

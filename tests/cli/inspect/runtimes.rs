@@ -74,7 +74,8 @@ fn hip_looks_an_image_up_as_rocm_7_does() {
         (bundle(&[(GFX906, b""), (GFX906, &code)]), "native"),
         (bundle(&long), "no"),
         (packed(1, GFX906), "no"),
-        (packed(2, "openmp-amdgcn-amd-amdhsa--gfx906"), "no"),
+        (packed(2, "openmp-amdgcn-amd-amdhsa--gfx906"), "native"),
+        (packed(2, "hcc-amdgcn-amd-amdhsa--gfx906"), "no"),
         (packed(2, "hipv4-amdgcn-amd-amdhsa-gfx906"), "no"),
     ] {
         dir.write("file", file);
@@ -188,62 +189,44 @@ fn gpus_are_taken_as_people_paste_them() {
 }
 
 #[test]
-fn native_has_the_drivers_settings_and_version() {
+fn a_short_host_id_fails_a_compressed_bundle_on_rocm_7() {
+    let (dir, code) = (Dir::new(), fixture_bytes("amd/k906.co"));
+    let plain = bundle(&[("host-x86_64-unknown-linux", b""), (GFX906, &code)]);
+    dir.write("packed", Ccob::new(2, ZSTD, &plain).bytes());
+    dir.run("check packed -g gfx906 --rocm 6.3").succeeds();
+    dir.run("check packed -g gfx906")
+        .exits(1)
+        .prints("too few fields");
+    dir.run("verify packed").prints("[short-id]");
+}
+
+#[test]
+fn what_the_loader_refuses_does_not_pass() {
     let dir = with_fixtures();
-    let node = "root/sys/class/kfd/kfd/topology/nodes/1/properties";
-    dir.write(node, "gfx_target_version 90006\ncapability 172672\n");
-    let command = |line: &str| {
-        let names = [
-            "HSA_XNACK",
-            "HSA_ENABLE_SRAMECC",
-            "HSA_OVERRIDE_GFX_VERSION",
-        ];
-        let command = dir.command(line).env("OBUNDLE_SYSROOT", "root");
-        names
-            .iter()
-            .fold(command, |command, name| command.env(name, ""))
-    };
-    let gpu = |settings: &[(&str, &str)]| {
-        let check = command("check --json amd/h.o -g native");
-        let check = settings
-            .iter()
-            .fold(check, |check, (name, value)| check.env(name, value));
-        rows(&check.run().json()["results"], "gpu")
-    };
-    assert_eq!(gpu(&[]), ["gfx906:sramecc-:xnack-"]);
-    assert_eq!(gpu(&[("HSA_XNACK", "1")]), ["gfx906:sramecc-:xnack+"]);
-    assert_eq!(
-        gpu(&[("HSA_ENABLE_SRAMECC", "1")]),
-        ["gfx906:sramecc+:xnack-"]
-    );
-    let overrides = [
-        ("HSA_OVERRIDE_GFX_VERSION", "10.3.0"),
-        ("HSA_OVERRIDE_GFX_VERSION_1", "11.0.0"),
-    ];
-    assert_eq!(gpu(&overrides), ["gfx1100"]);
-
-    let (code, ids) = (
-        dir.read("amd/k906.co"),
-        ["-", "+"].map(|sign| format!("{GFX906}:sramecc{sign}")),
-    );
-    dir.write("both", bundle(&[(&ids[0], &code), (&ids[1], &code)]));
-    command("prune both --keep native -o kept").run().succeeds();
-    assert_eq!(images(&dir, "kept", "target"), ["gfx906:sramecc-"]);
-
-    dir.write(node, "gfx_target_version 0\n");
-    dir.write(
-        "root/proc/driver/nvidia/gpus/0/information",
-        "Model: \t Tesla T4\n",
-    );
-    for module in ["x86_64 Kernel Module", "Open Kernel Module for x86_64"] {
-        let version = format!("NVRM version: NVIDIA UNIX {module}  535.183.01  Sun May 12 2024\n");
-        dir.write("root/proc/driver/nvidia/version", version);
-        let line = "check nvidia/v13_sm_75.cubin -g native";
-        command(line)
-            .run()
+    let code = dir.read("amd/k906.co");
+    let zeros = [&code[..64], &vec![0; code.len() - 64]].concat();
+    dir.write("zeros", bundle(&[(GFX906, &zeros)]));
+    dir.run("check zeros -g gfx906").exits(1);
+    dir.write("undefined.co", fixture_bytes("runtimes/undefined.co"));
+    dir.write("stripped", replaced(&code, b"\0.strtab\0", b"\0.strtax\0"));
+    for (file, why) in [
+        ("stripped", ".strtab"),
+        ("undefined.co", "refers to missing"),
+    ] {
+        dir.run(&format!("check {file} -g gfx906"))
             .exits(1)
-            .prints("with driver 535")
-            .prints("needs driver 580");
-        command(line).args(["--driver", "580"]).run().succeeds();
+            .prints(why);
+        dir.run(&format!("verify {file}")).exits(1).prints(why);
     }
+}
+
+#[test]
+fn a_cubin_before_sm_90_has_no_suffix() {
+    let dir = with_fixtures();
+    let mut cubin = dir.read("nvidia/v11_sm_50.cubin");
+    cubin[49] |= 0x08;
+    assert_eq!(
+        images(dir.write("k.cubin", cubin), "k.cubin", "target"),
+        ["sm_50"]
+    );
 }

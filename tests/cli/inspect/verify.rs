@@ -15,7 +15,11 @@ fn nothing_that_the_compilers_wrote_is_damaged() {
         "amd/sycl_mixed.so",
     ]
     .map(|path| format!("{path} warning header-too-new"));
-    assert_eq!(rows(&report["findings"], "path severity code"), expected);
+    let old = ["amd/v2.co", "amd/v3.co"].map(|path| format!("{path} warning code-object-too-old"));
+    assert_eq!(
+        rows(&report["findings"], "path severity code"),
+        [&expected[..], &old].concat()
+    );
 }
 
 #[test]
@@ -25,7 +29,8 @@ fn damage_fails_and_a_trap_fails_only_if_strict() {
     let ids: Vec<String> = (0..80)
         .map(|number| format!("openmp-x86_64-pc{number}-linux-gnu-"))
         .collect();
-    let long: Vec<(&str, &[u8])> = ids.iter().map(|id| (id.as_str(), &b"x"[..])).collect();
+    let mut long: Vec<(&str, &[u8])> = ids.iter().map(|id| (id.as_str(), &b"x"[..])).collect();
+    long.insert(0, (GFX908, &code));
     let other = replaced(&code, b"plain", b"other");
     for (file, expected) in [
         (sound[..sound.len() - 1].to_vec(), "error truncated"),

@@ -39,140 +39,6 @@ fn each_kind_of_file_gets_shorter_with_the_same_images_and_only_once() {
 }
 
 #[test]
-fn a_bundle_gets_the_header_that_rocm_6_reads() {
-    let dir = with_fixtures();
-    let plain = aligned_bundle(&[(HOST, b""), (GFX906, &dir.read("amd/v4.co"))], 4096);
-    let report = dir
-        .write("in", &plain)
-        .run("shrink in -o out --json")
-        .succeeds()
-        .json();
-    let compressed = Ccob::parse(&dir.read("out"));
-    assert!(compressed.version == 2 && compressed.plain() == plain);
-    assert_eq!(
-        report["needs"],
-        serde_json::json!({"rocm": "6.2", "driver": null})
-    );
-
-    dir.run("bundle --compress=19 --compress-version 3 amd/v4.co -o v3")
-        .succeeds();
-    let report = dir
-        .run("shrink v3 --level 1 -o out --json")
-        .succeeds()
-        .json();
-    assert_eq!(report["needs"]["rocm"], "7.0");
-    dir.run("shrink v3 --level 1 --rocm 6.2 -o out")
-        .succeeds_quietly();
-    assert_eq!(Ccob::parse(&dir.read("out")).version, 2);
-}
-
-/// The fixture's first dynamic symbol lends its name, and its first dynamic tag its place.
-fn linking(library: &[u8], name: &str) -> Vec<u8> {
-    let elf = goblin::elf::Elf::parse(library).unwrap();
-    let symbol = elf
-        .dynsyms
-        .iter()
-        .find(|symbol| elf.dynstrtab[symbol.st_name].len() >= 20)
-        .unwrap();
-    let old_name = &elf.dynstrtab[symbol.st_name];
-    let library = replaced(
-        library,
-        old_name.as_bytes(),
-        format!("{name:\0<0$}", old_name.len()).as_bytes(),
-    );
-    let dynamic = elf
-        .program_headers
-        .iter()
-        .find(|header| header.p_type == 2)
-        .unwrap()
-        .p_offset as usize;
-    let library = crate::util::craft::with_field(&library, dynamic, 8, 1);
-    crate::util::craft::with_field(&library, dynamic + 8, 8, symbol.st_name as u64)
-}
-
-#[test]
-fn a_library_for_rocm_5_and_the_bundles_beside_it_are_left_alone_unless_asked() {
-    let dir = with_fixtures();
-    dir.write(
-        "pkg/lib.so",
-        linking(&dir.read("amd/two.so"), "libamdhip64.so.5"),
-    );
-    dir.write("pkg/loose.hipfb", dir.read("amd/old.hipfb"));
-    dir.run("shrink pkg -o out")
-        .succeeds()
-        .prints("built for ROCm 5")
-        .prints("3 containers");
-    assert!(dir.read("out/lib.so") == dir.read("pkg/lib.so"));
-    assert!(dir.read("out/loose.hipfb") == dir.read("pkg/loose.hipfb"));
-    dir.run("shrink pkg/lib.so --rocm 6.3 -o new.so").succeeds();
-    assert_eq!(images(&dir, "new.so", "compression"), ["zstd"; 4]);
-    dir.write(
-        "six.so",
-        linking(&dir.read("amd/two.so"), "libamdhip64.so.6"),
-    )
-    .run("shrink six.so -o new.so")
-    .succeeds();
-    assert_eq!(images(&dir, "new.so", "compression"), ["zstd"; 4]);
-}
-
-#[test]
-fn the_method_for_a_fatbin_follows_its_cuda_release_and_the_driver() {
-    let dir = with_fixtures();
-    for (cubin, options, method, driver) in [
-        ("v11_stack", "", "lz4", 450),
-        ("v11_stack", "--driver 550", "zstd", 550),
-        ("v12_sm_90a", "", "zstd", 550),
-        ("v12_sm_90a", "--driver 535", "lz4", 525),
-        ("v13_sm_75", "", "zstd", 580),
-    ] {
-        dir.run(&format!(
-            "bundle --format fatbin nvidia/{cubin}.cubin -o in"
-        ))
-        .succeeds_quietly();
-        let report = dir
-            .run(&format!("shrink in {options} -o out --json"))
-            .succeeds_quietly()
-            .json();
-        assert_eq!(images(&dir, "out", "compression"), [method]);
-        assert_eq!(
-            report["needs"]["driver"].as_u64().unwrap_or(450),
-            driver,
-            "{cubin} {options}"
-        );
-    }
-    dir.run("shrink out --driver 535 -o older")
-        .succeeds()
-        .says("needs NVIDIA driver 580");
-    assert_eq!(images(&dir, "older", "compression"), ["lz4"]);
-}
-
-#[test]
-fn a_bundle_stays_plain_if_hip_would_then_pick_another_image() {
-    let dir = with_fixtures();
-    let (a, b) = (dir.read("amd/k908.co"), dir.read("amd/k906.co"));
-    let specific = format!("{GFX908}:xnack-");
-    for (entries, reason) in [
-        (&[(GFX908, &a[..]), (GFX908, &b)][..], "repeated"),
-        (&[(&specific, &a), (GFX908, &a)], "overlapping"),
-        (&[("openmp-amdgcn-amd-amdhsa--gfx908", &a)], "unusual"),
-        (&[(GFX906, b""), (GFX908, &a)], "unusual"),
-    ] {
-        dir.write("in", aligned_bundle(entries, 4096))
-            .run("shrink in -o out")
-            .succeeds()
-            .prints(reason);
-        assert!(dir.read("out") == dir.read("in"));
-    }
-    dir.run("shrink amd/gen.hipfb -o out")
-        .succeeds()
-        .prints("--rocm 7.0");
-    assert!(dir.read("out") == dir.read("amd/gen.hipfb"));
-    dir.run("shrink amd/gen.hipfb --rocm 7 -o out")
-        .succeeds()
-        .prints("needs ROCm 7.0");
-}
-
-#[test]
 fn what_cannot_be_rewritten_is_copied_and_reported() {
     let dir = with_fixtures();
     dir.write(
@@ -336,6 +202,8 @@ fn prune_keeps_the_ptx_that_the_driver_would_compile() {
         crate::util::craft::with_field(&both, 8, 8, both.len() as u64 - 16),
     );
     dir.run("prune in -k sm_90 -o out").succeeds();
+    assert!(dir.read("out") == fatbin("a"));
+    dir.run("prune in -k sm_75 -o out").succeeds();
     assert!(dir.read("out") == fatbin("b"));
 }
 

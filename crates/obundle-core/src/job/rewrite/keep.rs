@@ -67,8 +67,11 @@ impl<'a> Keeper<'a> {
             if container.candidates.is_prelink {
                 // Which of the fitting images a link takes depends on its options.
                 for entry in &table.entries {
-                    wanted[entry.index] |=
-                        entry.label.is_some() && gpu.mismatch(table, entry).is_none();
+                    let alone = Table {
+                        packing: table.packing,
+                        entries: vec![entry.clone()],
+                    };
+                    wanted[entry.index] |= !gpu.picks(&alone, self.oldest).is_empty();
                 }
             } else {
                 for index in gpu.picks(table, self.oldest) {
