@@ -124,12 +124,17 @@ def read_events(work: Path, result: Result) -> None:
 def load_each(runtime: Runtime, gpu: str, files: Sequence[Path]) -> list[Container]:
     """Hands bare containers to a runtime, and starts it again after each that ends it."""
     containers: list[Container] = []
+    false_starts = 0
     while len(containers) < len(files):
         with tempfile.TemporaryDirectory() as directory:
             work, result = Path(directory), Result(runtime.name, [gpu])
             env = runtime.environment([gpu], work)
             status, output = runtime.probe("memory", files[len(containers) :], env, 900)
             read_events(work, result)
+        # ROCm 6.1 now and then crashes as it starts, before it has seen any file.
+        if status < 0 and not result.containers and false_starts < 3:
+            false_starts += 1
+            continue
         if status > 0 or not result.containers:
             raise NoVerdict(f"{runtime.name} does not start on {gpu}: {last_line(output)}")
         if status < 0:

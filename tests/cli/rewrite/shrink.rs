@@ -1,6 +1,5 @@
 use super::*;
-use crate::inspect::{images, replaced, rows, with_fixtures};
-use crate::util::craft::{Ccob, aligned_bundle};
+use crate::inspect::{images, rows, with_fixtures};
 
 #[test]
 fn each_kind_of_file_gets_shorter_with_the_same_images_and_only_once() {

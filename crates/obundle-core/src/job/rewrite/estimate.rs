@@ -232,11 +232,14 @@ fn try_stream(
             None => deflate_ratio(&sample)?,
             Some(_) => deflate_ratio(stored_around(container, images[0]))?,
         };
-    } else if is_paged(container) {
+    } else if container.layout() == Layout::Bundle {
         let padding = (container.bytes().len() as u64)
             .saturating_sub(stored)
             .min(images.len() as u64 * bundle::ALIGNMENT);
-        (old_len, new_len) = (pages(old_len + padding as f64), pages(new_len));
+        old_len += padding as f64;
+        if is_paged(container) {
+            (old_len, new_len) = (pages(old_len), pages(new_len));
+        }
     }
     Ok((old_len - new_len) / stored.max(1) as f64)
 }
