@@ -1,5 +1,4 @@
 //! Drop-in mode: the program under the names and with the command lines of LLVM's tools.
 
 pub mod bundler;
-pub mod duplicates;
 pub mod packager;

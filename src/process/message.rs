@@ -48,13 +48,13 @@ pub fn note(message: impl Display) {
 
 /// An error with its causes on one line. System errors read as `strerror` has them.
 pub fn describe(error: &anyhow::Error) -> String {
-    let text = Vec::from_iter(error.chain().map(|cause| without_code(cause))).join(": ");
+    let causes: Vec<_> = error.chain().map(|cause| without_code(cause)).collect();
     let limit = |cause: &(dyn std::error::Error + 'static)| {
         (cause.downcast_ref().and_then(Limit::of))
             .or_else(|| cause.downcast_ref().map(OverLimit::limit))
             .or_else(|| cause.downcast_ref::<Error>()?.cause().limit())
     };
-    with_remedy(text, error.chain().find_map(limit))
+    with_remedy(causes.join(": "), error.chain().find_map(limit))
 }
 
 /// Whether the reader of our output has gone, as `head` does when it has enough.

@@ -64,7 +64,8 @@ impl Meter {
 impl Monitor for Meter {
     fn expect(&self, bytes: u64) {
         if let Ok(mut progress) = self.0.lock() {
-            (progress.bytes, progress.total) = (0, Some(bytes));
+            progress.bytes = 0;
+            progress.total = Some(bytes);
         }
     }
 

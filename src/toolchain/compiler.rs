@@ -57,7 +57,8 @@ pub fn linker_wrapper(machine: &Machine, clang: &Path) -> Option<PathBuf> {
 
 /// Those on `PATH`, then ROCm's.
 fn clangs(machine: &Machine, installs: &[Install]) -> Vec<PathBuf> {
-    let mut paths = Vec::from_iter(machine.search_path().iter().flat_map(|dir| clangs_in(dir)));
+    let dirs = machine.search_path();
+    let mut paths: Vec<_> = dirs.iter().flat_map(|dir| clangs_in(dir)).collect();
     let rocms = installs
         .iter()
         .filter(|install| install.vendor == Vendor::Amd);

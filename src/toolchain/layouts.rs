@@ -85,7 +85,8 @@ const DEBIAN_CUDA: &str = "usr/lib/cuda";
 impl Layouts {
     /// Directories that may be roots, in order of how deliberately the user chose them.
     pub fn roots(&self, machine: &Machine, site_packages: &[PathBuf]) -> Vec<PathBuf> {
-        let mut roots = Vec::from_iter(self.variables.iter().filter_map(|v| machine.variable(v)));
+        let named = self.variables.iter().filter_map(|v| machine.variable(v));
+        let mut roots: Vec<_> = named.collect();
         roots.extend(
             site_packages
                 .iter()

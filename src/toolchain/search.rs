@@ -31,7 +31,12 @@ pub fn glob_all(base: &Path, patterns: &[&str]) -> Vec<PathBuf> {
 
 fn children(dir: &Path, pattern: &str) -> Vec<PathBuf> {
     if !pattern.contains('*') {
-        return Vec::from_iter(Some(dir.join(pattern)).filter(|path| path.exists()));
+        let path = dir.join(pattern);
+        return if path.exists() {
+            vec![path]
+        } else {
+            Vec::new()
+        };
     }
     let (pattern, entries) = (
         WildMatch::new(pattern),

@@ -15,6 +15,7 @@
 //! | Go through all images | [`File::images`] |
 //! | Do that on all cores, within a memory budget | [`Walk`] |
 //! | Move up and down the tree | [`Node`] |
+//! | Judge, weigh or compare files, as the commands do | [`job`] |
 //! | Make a file smaller, or exchange an image | [`shrink`], [`prune`], [`replace`] |
 //! | Make other changes | [`Plan`], [`File::rebuild`] |
 //!

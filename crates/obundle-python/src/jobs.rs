@@ -145,7 +145,8 @@ fn settings(
     if !(1..=22).contains(&settings.level) {
         return Err(error::unplaced("`level` is from 1 to 22"));
     }
-    (settings.rocm, settings.driver) = (version(rocm)?, version(driver)?);
+    settings.rocm = version(rocm)?;
+    settings.driver = version(driver)?;
     Ok(settings)
 }
 

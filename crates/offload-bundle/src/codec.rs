@@ -20,12 +20,13 @@ pub(crate) fn zstd_error(code: zstd_safe::ErrorCode) -> io::Error {
 /// Splits a long stream into jobs. The output is the same for any number of `threads`.
 pub(crate) fn split_parameters(size: u64, threads: usize) -> Vec<CParameter> {
     let workers = threads.clamp(1, 8) as u32;
-    match size >= WORTH_SPLITTING {
-        true => vec![
+    if size >= WORTH_SPLITTING {
+        vec![
             CParameter::NbWorkers(workers),
             CParameter::JobSize(JOB_SIZE),
-        ],
-        false => Vec::new(),
+        ]
+    } else {
+        Vec::new()
     }
 }
 

@@ -72,11 +72,12 @@ pub fn parse(data: &[u8], leader: Leader, limits: &Limits) -> Result<Bundle> {
     let mut at = data.len() - without_bom(data).len();
     loop {
         // An editor may have trimmed the file's opening newline.
-        let id_at = match data[at..].starts_with(&start.as_bytes()[1..]) && entries.is_empty() {
-            true => Some(at + start.len() - 1),
-            false => starts
+        let id_at = if data[at..].starts_with(&start.as_bytes()[1..]) && entries.is_empty() {
+            Some(at + start.len() - 1)
+        } else {
+            starts
                 .find(&data[at..])
-                .map(|found| at + found + start.len()),
+                .map(|found| at + found + start.len())
         };
         let outside = &data[at..id_at.unwrap_or(data.len())];
         if let Some(stray) = ends.find(outside) {

@@ -131,7 +131,7 @@ fn encode(rows: &[KernelRow], columns: &[Column], format: Format) -> Vec<u8> {
     let len = |row: &KernelRow| row.name.as_str().len() + columns.len() * USUAL_CELL_LEN;
     let mut out = Vec::with_capacity(rows.iter().map(len).sum());
     for row in rows {
-        format.encode_cells(columns.iter().map(|it| (it.key, it.cell(row))), &mut out);
+        format.encode(columns.iter().map(|it| (it.key, it.cell(row))), &mut out);
     }
     out
 }

@@ -1,7 +1,6 @@
 //! Results as tables, JSON and CSV.
 
 pub mod fields;
-mod format;
 mod out;
 mod sheet;
 mod table;
@@ -11,7 +10,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 
-pub use format::Format;
+pub use obundle_core::wording::sheet::Format;
 pub use out::{BAD, DOUBTFUL, GOOD, HEADING, Out};
 pub use sheet::Sheet;
 pub use table::{Align, Table, shortened};

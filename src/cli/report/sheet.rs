@@ -3,11 +3,11 @@
 use std::io::{self, Write};
 
 use obundle_core::kernel::rows::{Remark, SCHEMA};
+use obundle_core::wording::sheet::{Cell, write_json};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::fields::entries;
-use super::format::write_json;
 use super::out::Out;
 use super::{Format, fields};
 use crate::cli::outcome::{Outcome, explanation};
@@ -131,7 +131,15 @@ impl Sheet {
 
     pub fn row(&mut self, row: &impl Serialize) -> io::Result<()> {
         let mut encoded = Vec::new();
-        self.format.encode(row, &mut encoded);
+        if self.format == Format::Json && fields::chosen().is_none() {
+            encoded.extend(b",\n");
+            write_json(row, &mut encoded);
+        } else {
+            let entries = entries(row);
+            let chosen = fields::select(entries.iter().collect(), |(key, _)| key).into_iter();
+            let cells = chosen.map(|(key, value)| (&**key, Cell::Value(value.clone())));
+            self.format.encode(cells, &mut encoded);
+        }
         self.write_encoded(&encoded)
     }
 

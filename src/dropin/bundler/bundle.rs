@@ -5,13 +5,14 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
 use obundle_core::io::output::{Batch, Mode, Output};
+use obundle_core::job::bundle::Input;
+use obundle_core::job::bundle::duplicates::{self, Policy};
 use obundle_core::{Bytes, Rope};
 use offload_bundle::host::Object;
 use offload_bundle::{Dialect, EntryId, Format, Plan, binary, text};
 
 use super::job::{Job, Layout};
 use super::verbose;
-use crate::dropin::duplicates::{self, Input, Policy};
 use crate::process::message::quoted;
 
 pub fn run(job: &Job) -> Result<Batch> {
@@ -30,7 +31,7 @@ pub fn run(job: &Job) -> Result<Batch> {
         .map(open)
         .collect::<Result<_>>()?;
     let layout = job.layout()?;
-    let inputs = duplicates::resolve(inputs, Policy::First)?;
+    let inputs = duplicates::resolve(inputs, Policy::First, &crate::process::message::warning)?;
     let to_rope = |plan: &Plan<'_>| Rope::from_plan(plan, inputs.iter().map(|input| &input.bytes));
 
     let host = inputs

@@ -105,7 +105,8 @@ fn arg<'data>(cursor: &mut Cursor<'data>) -> Option<Arg<'data>> {
             _ => drop(cursor.skip()?),
         }
     }
-    (arg.offset, arg.size) = (offset?, size?);
+    arg.offset = offset?;
+    arg.size = size?;
     Some(arg)
 }
 

@@ -159,9 +159,9 @@ fn is_variant(mut ending: &str, product: Product) -> bool {
 
 /// The few of `names` that are the least editing away from `wanted`.
 pub(super) fn nearest(wanted: &str, names: impl Iterator<Item = String>) -> Vec<String> {
-    let wanted = key(wanted);
+    let wanted: String = key(wanted).chars().take(64).collect();
     let mut scored: Vec<_> = names
-        .map(|name| (edit_distance(&wanted, &key(&name)), name))
+        .map(|name| (strsim::osa_distance(&wanted, &key(&name)), name))
         .collect();
     scored.sort_by_key(|&(distance, _)| distance);
     let least = scored.first().map_or(0, |&(distance, _)| distance);
@@ -171,38 +171,9 @@ pub(super) fn nearest(wanted: &str, names: impl Iterator<Item = String>) -> Vec<
     closest.take(6).map(|(_, name)| name).collect()
 }
 
-/// Insertions, deletions, changes and swaps of neighbours each count one.
-fn edit_distance(a: &str, b: &str) -> usize {
-    let (a, b) = (&a.as_bytes()[..a.len().min(64)], b.as_bytes());
-    // The distances from three successive prefixes of `a` to each prefix of `b`.
-    let mut row: Vec<usize> = (0..=b.len()).collect();
-    let (mut last, mut before_last) = (row.clone(), row.clone());
-    for i in 0..a.len() {
-        (before_last, last, row) = (last, row, before_last);
-        row[0] = i + 1;
-        for j in 0..b.len() {
-            let change = last[j] + usize::from(a[i] != b[j]);
-            row[j + 1] = change.min(last[j + 1] + 1).min(row[j] + 1);
-            if i > 0 && j > 0 && [a[i - 1], a[i]] == [b[j], b[j - 1]] {
-                row[j + 1] = row[j + 1].min(before_last[j - 1] + 1);
-            }
-        }
-    }
-    row[b.len()]
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn each_kind_of_slip_counts_one() {
-        for slip in ["mi10", "mi1000", "mi200", "im100", "mi010"] {
-            assert_eq!(edit_distance(slip, "mi100"), 1, "{slip}");
-        }
-        assert_eq!(edit_distance("", "mi100"), 5);
-        assert_eq!(edit_distance("kitten", "sitting"), 3);
-    }
 
     #[test]
     fn no_product_shadows_another() {

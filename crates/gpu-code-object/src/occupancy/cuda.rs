@@ -125,7 +125,8 @@ pub(super) fn at_best_size(limits: &Limits, usage: Usage, max_threads: u32) -> O
         }
         let next = occupancy(limits, usage, (warps * WARP_SIZE, true));
         if next.waves * WARP_SIZE > most_threads {
-            (best, most_threads) = (next, next.waves * WARP_SIZE);
+            best = next;
+            most_threads = next.waves * WARP_SIZE;
         }
     }
     best

@@ -115,7 +115,8 @@ fn skip_statement<'data>(
             [mark] if !mark.is_ascii_graphic() || b"\\#'`".contains(mark) => return None,
             _ => {}
         }
-        (before_previous, previous) = (previous, token);
+        before_previous = previous;
+        previous = token;
     }
 }
 

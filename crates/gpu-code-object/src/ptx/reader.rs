@@ -226,7 +226,8 @@ fn parameter<'data>(lexer: &mut Lexer<'data>) -> Option<(Arg<'data>, u32)> {
             [b'.', word @ ..] => {
                 let word = str::from_utf8(word).ok()?;
                 if let Some(size) = type_size(word) {
-                    (arg.size, arg.type_name) = (size, Some(word));
+                    arg.size = size;
+                    arg.type_name = Some(word);
                     align = align.max(size);
                 }
             }

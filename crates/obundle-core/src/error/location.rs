@@ -123,7 +123,8 @@ impl Location {
             self.container.map(|number| format!("container {number}")),
             self.image.map(|number| format!("image {number}")),
         ];
-        match Vec::from_iter(parts.into_iter().flatten()).join(", ") {
+        let parts: Vec<_> = parts.into_iter().flatten().collect();
+        match parts.join(", ") {
             parts if parts.is_empty() => members,
             parts => format!("{members} [{parts}]"),
         }

@@ -15,7 +15,6 @@ use gpu_code_object::Format as Code;
 use offload_bundle::Format;
 
 use crate::error::Cause;
-pub use container::fatbin::new_image;
 use file::{Absence, FileFormat, Input, Sink};
 use image_info::Kind;
 pub(crate) use kpack::Marker;

@@ -42,7 +42,8 @@ impl Limits {
     /// The part that holds for one container.
     pub fn container(&self) -> offload_bundle::Limits {
         let mut limits = offload_bundle::Limits::default();
-        (limits.max_size, limits.max_entries) = (self.max_size, self.max_entries);
+        limits.max_size = self.max_size;
+        limits.max_entries = self.max_entries;
         limits
     }
 }
@@ -110,9 +111,10 @@ impl Budget {
             value: self.limit(resource),
             is_final: false,
         };
-        match self.used(resource).saturating_add(amount) > over.value {
-            true => Err(over),
-            false => Ok(()),
+        if self.used(resource).saturating_add(amount) > over.value {
+            Err(over)
+        } else {
+            Ok(())
         }
     }
 

@@ -1,5 +1,6 @@
 //! Whole tasks, each of which is one call.
 
+pub mod bundle;
 #[allow(missing_docs, reason = "to be documented")]
 pub mod check;
 #[allow(missing_docs, reason = "to be documented")]

@@ -12,6 +12,7 @@ use crate::error::{Cause, FileName, Location};
 use crate::format::image_info::{ImageInfo, Kind};
 use crate::kernel::figures::{Field, Figures};
 use crate::kernel::names::Name;
+use crate::wording::sheet::Cell;
 
 /// The value of `schema`.
 pub const SCHEMA: u32 = 1;
@@ -108,14 +109,6 @@ pub struct KernelRow {
     pub arguments: Option<Arc<[Argument]>>,
     /// What would raise its occupancy, if that was asked for.
     pub next_step: Option<Box<NextStep>>,
-}
-
-/// The value of one key of a row. Text is borrowed, since it is most of the bytes.
-pub enum Cell<'a> {
-    /// A string.
-    Text(Cow<'a, str>),
-    /// Any value.
-    Value(Value),
 }
 
 /// One key of a [`KernelRow`].

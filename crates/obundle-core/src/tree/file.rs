@@ -15,9 +15,10 @@ impl Options {
     /// Opens a file or a directory. `-` is standard input.
     pub fn open(&self, path: impl AsRef<Path>) -> Result<File> {
         let file = File::named(path.as_ref(), self);
-        match file.is_directory() {
-            true => Ok(file),
-            false => file.load().map(|_| file),
+        if file.is_directory() {
+            Ok(file)
+        } else {
+            file.load().map(|_| file)
         }
     }
 

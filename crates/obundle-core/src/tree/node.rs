@@ -41,12 +41,10 @@ impl Node {
             Node::Section(section) => {
                 Box::new(section.containers().map(|found| found.map(Node::Container)))
             }
-            Node::Container(container) => Box::new(
-                Vec::from_iter(container.images())
-                    .into_iter()
-                    .map(Node::Image)
-                    .map(Ok),
-            ),
+            Node::Container(container) => {
+                let images: Vec<_> = container.images().map(Node::Image).collect();
+                Box::new(images.into_iter().map(Ok))
+            }
             Node::Image(image) => Box::new(image.nested().into_iter().map(Node::File).map(Ok)),
         }
     }

@@ -1,6 +1,7 @@
 //! Numbers and lists as people read them.
 
 pub mod printable;
+pub mod sheet;
 
 /// `1,234,567`
 pub fn grouped(number: impl TryInto<u64>) -> String {

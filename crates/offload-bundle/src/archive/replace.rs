@@ -119,9 +119,12 @@ fn follow_index(data: &[u8], index: &Stored, is_second: bool, splices: &mut Spli
         b"__.SYMDEF_64" | b"__.SYMDEF_64 SORTED" => (8, false, true),
         _ => return Ok(()),
     };
-    let read = |bytes: &[u8]| match is_big_endian {
-        true => BE::read_uint(bytes, width),
-        false => LE::read_uint(bytes, width),
+    let read = |bytes: &[u8]| {
+        if is_big_endian {
+            BE::read_uint(bytes, width)
+        } else {
+            LE::read_uint(bytes, width)
+        }
     };
     let bytes = &data[index.contents.start as usize..index.contents.end as usize];
     if bytes.is_empty() {
@@ -129,9 +132,10 @@ fn follow_index(data: &[u8], index: &Stored, is_second: bool, splices: &mut Spli
     }
     let count = read(slice(bytes, "the archive's index", 0, width as u64)?);
     // BSD gives the length in bytes, of pairs of a name's offset and a member's.
-    let (len, record_len) = match is_bsd {
-        true => (count, 2 * width),
-        false => (count.saturating_mul(width as u64), width),
+    let (len, record_len) = if is_bsd {
+        (count, 2 * width)
+    } else {
+        (count.saturating_mul(width as u64), width)
     };
     let mut table = slice(bytes, "the archive's index", width as u64, len)?.to_vec();
     for record in table.chunks_exact_mut(record_len) {
@@ -140,9 +144,10 @@ fn follow_index(data: &[u8], index: &Stored, is_second: bool, splices: &mut Spli
         if width == 4 && u32::try_from(offset).is_err() {
             return Err(too_large());
         }
-        match is_big_endian {
-            true => BE::write_uint(field, offset, width),
-            false => LE::write_uint(field, offset, width),
+        if is_big_endian {
+            BE::write_uint(field, offset, width)
+        } else {
+            LE::write_uint(field, offset, width)
         }
     }
     splices.put(index.contents.start + width as u64, table);

@@ -179,9 +179,10 @@ impl<'data> Entry<'data> {
         if self.method == Some(Method::Zlib) {
             buffer.clear();
             codec::append_zlib(self.stream, declared, buffer)?;
-            return match buffer.len() as u64 == declared {
-                true => Ok(buffer),
-                false => Err(wrong_size()),
+            return if buffer.len() as u64 == declared {
+                Ok(buffer)
+            } else {
+                Err(wrong_size())
             };
         }
         let plausible = match self.method {

@@ -150,9 +150,10 @@ impl<'data> NewImage<'data> {
     }
 
     fn to_entry(&self, encoding: Encoding) -> Result<Vec<u8>> {
-        match self.needs_terminator {
-            true => entry(&self.header, &[self.payload, &[0]].concat(), encoding),
-            false => entry(&self.header, self.payload, encoding),
+        if self.needs_terminator {
+            entry(&self.header, &[self.payload, &[0]].concat(), encoding)
+        } else {
+            entry(&self.header, self.payload, encoding)
         }
     }
 }
@@ -191,9 +192,10 @@ impl Entry<'_> {
         encoding.method.take_if(|method| *method == Method::Zlib);
         let mut buffer = Vec::new();
         let needs_payload = changes.iter().any(|change| matches!(change, Change::Keep));
-        let payload = match needs_payload {
-            true => self.payload(&mut buffer)?,
-            false => &[],
+        let payload = if needs_payload {
+            self.payload(&mut buffer)?
+        } else {
+            &[]
         };
         let mut images = Vec::new();
         for (image, change) in self.images().iter().zip(changes) {

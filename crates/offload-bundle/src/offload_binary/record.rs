@@ -78,11 +78,13 @@ impl<'data> Record<'data> {
 
     /// How the record is compressed.
     pub fn method(&self) -> Option<Method> {
-        self.stream
-            .map(|stream| match stream.starts_with(ZSTD_MAGIC) {
-                true => Method::Zstd,
-                false => Method::Zlib,
-            })
+        self.stream.map(|stream| {
+            if stream.starts_with(ZSTD_MAGIC) {
+                Method::Zstd
+            } else {
+                Method::Zlib
+            }
+        })
     }
 
     /// The length that the header gives for the result of [`inflate`](Self::inflate).

@@ -204,8 +204,10 @@ fn compress_once(
     // Asking outside a pool would start one.
     let threads = rayon::current_thread_index().map_or(1, |_| rayon::current_num_threads());
     let mut options = Options::default();
-    (options.level, options.version) = (compression.level, version);
-    (options.threads, options.splits_stream) = (threads, true);
+    options.level = compression.level;
+    options.version = version;
+    options.threads = threads;
+    options.splits_stream = true;
     if plain.len() > MAX_IN_MEMORY {
         let mut stream = Cursor::new(Vec::new());
         compressed::compress(plain.reader(), plain.len(), &options, &mut stream)?;

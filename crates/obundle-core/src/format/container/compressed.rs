@@ -38,9 +38,10 @@ impl ContainerFormat for Compressed {
         Ok(Size {
             stored: bundle.header().total_size,
             plain,
-            memory: match plain <= MAX_IN_MEMORY {
-                true => plain,
-                false => bundle.window_size() + MAX_IN_MEMORY.min(plain / 8),
+            memory: if plain <= MAX_IN_MEMORY {
+                plain
+            } else {
+                bundle.window_size() + MAX_IN_MEMORY.min(plain / 8)
             },
             is_stream: true,
         })
@@ -58,7 +59,8 @@ impl ContainerFormat for Compressed {
         let sizes = table.entries.iter().map(|entry| entry.info.size);
         let mut shares = Shares::new(header.stream_size(), sizes);
         for Entry { info, .. } in &mut table.entries {
-            (info.stored_size, info.compression) = (shares.take(info.size), Some(header.method));
+            info.stored_size = shares.take(info.size);
+            info.compression = Some(header.method);
         }
         table.header = Some(header);
         table.payloads = Box::new(Recompressing {
@@ -267,9 +269,10 @@ impl Payloads for Streamed {
                     .map(|request| request.max_len)
                     .fold(0, u64::max),
             );
-            let payload = match size > MAX_IN_MEMORY {
-                true => stream.load(offset, size)?,
-                false => stream.read_into(offset, size, buffer)?,
+            let payload = if size > MAX_IN_MEMORY {
+                stream.load(offset, size)?
+            } else {
+                stream.read_into(offset, size, buffer)?
             };
             sharing
                 .iter()
@@ -288,9 +291,10 @@ impl Payloads for Streamed {
         changes: &[Change<Bytes>],
         compression: Option<Compression>,
     ) -> Result<Option<Rope>, Cause> {
-        match changes.iter().all(Change::is_keep) {
-            true => Ok(None),
-            false => self.expanded()?.rebuild(images, changes, compression),
+        if changes.iter().all(Change::is_keep) {
+            Ok(None)
+        } else {
+            self.expanded()?.rebuild(images, changes, compression)
         }
     }
 }

@@ -222,9 +222,10 @@ impl Payloads for Entries {
 
     /// Without the padding, as cuobjdump extracts it.
     fn as_file(&self, kind: Kind, payload: &Bytes) -> Result<Rope, Cause> {
-        let len = match kind.is_code_object() {
-            true => CodeObject::parse(payload)?.len(),
-            false => payload.len(),
+        let len = if kind.is_code_object() {
+            CodeObject::parse(payload)?.len()
+        } else {
+            payload.len()
         };
         Ok(payload.slice(0..len).into())
     }

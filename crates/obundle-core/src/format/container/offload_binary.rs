@@ -51,7 +51,8 @@ impl ContainerFormat for OffloadBinary {
             for image in parsed.images() {
                 let mut info = ImageInfo::labelled(image.arch, image.range.len() as u64);
                 if let Some(method) = record.method() {
-                    (info.stored_size, info.compression) = (shares.take(info.size), Some(method));
+                    info.stored_size = shares.take(info.size);
+                    info.compression = Some(method);
                 }
                 payloads.push(plain.slice(image.range.clone()));
                 entries.push(Entry {

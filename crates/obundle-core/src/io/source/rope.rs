@@ -119,7 +119,9 @@ impl Rope {
                 Piece::Bytes(bytes) => bytes.copy_to(bytes.len() - left as usize, part)?,
                 Piece::Zeros => part.fill(0),
             }
-            (position, index, buffer) = (position + part.len() as u64, index + 1, rest);
+            position = position + part.len() as u64;
+            index = index + 1;
+            buffer = rest;
         }
         Ok(())
     }

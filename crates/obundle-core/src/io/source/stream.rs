@@ -93,9 +93,10 @@ impl<'a> Stream<'a> {
 
     /// Checks the stream, unless its rest could prove nothing about what was read.
     pub fn close(self) -> Result<()> {
-        match self.has_check || self.decoder.position() == self.plain_size {
-            true => self.finish(),
-            false => Ok(()),
+        if self.has_check || self.decoder.position() == self.plain_size {
+            self.finish()
+        } else {
+            Ok(())
         }
     }
 

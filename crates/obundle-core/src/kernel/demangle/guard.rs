@@ -32,7 +32,9 @@ fn start_runner() -> Option<Sender<Work>> {
     let (sender, queue) = mpsc::channel::<Work>();
     let serve = move || {
         IS_GUARDED.set(true);
-        queue.into_iter().for_each(|work| work());
+        for work in queue {
+            work();
+        }
     };
     let started = thread::Builder::new().stack_size(STACK_SIZE).spawn(serve);
     started.ok().map(|_| sender)

@@ -118,9 +118,10 @@ impl<'env> Pool<'_, 'env> {
 
     /// Fails if results may be missing.
     pub fn check(&self) -> Result<(), Stopped> {
-        match self.queue.is_stopped.load(Ordering::Relaxed) {
-            true => Err(Stopped),
-            false => Ok(()),
+        if self.queue.is_stopped.load(Ordering::Relaxed) {
+            Err(Stopped)
+        } else {
+            Ok(())
         }
     }
 }

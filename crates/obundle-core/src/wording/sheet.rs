@@ -1,41 +1,33 @@
 //! Encodes rows as JSON or CSV that is safe to print. Workers do it too, to spread it over the cores.
 
+use std::borrow::Cow;
 use std::io::{self, Write};
 
-use obundle_core::kernel::rows::Cell;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::fields;
-use crate::process::printable::{Printable, drives_terminal, is_plain_ascii};
+use super::printable::{Printable, drives_terminal, is_plain_ascii};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// The value of one key of a row. Text is borrowed, since it is most of the bytes.
+pub enum Cell<'a> {
+    /// A string.
+    Text(Cow<'a, str>),
+    /// Any value.
+    Value(Value),
+}
+
+/// How rows are written for programs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
+    /// An object on a line of its own, after a comma.
     Json,
+    /// A line of values.
     Csv,
 }
 
 impl Format {
-    /// Appends a row, with the keys that `--fields` chooses.
-    pub fn encode(self, row: &impl Serialize, out: &mut Vec<u8>) {
-        if self == Format::Json && fields::chosen().is_none() {
-            out.extend(b",\n");
-            return write_json(row, out);
-        }
-        let entries = fields::entries(row);
-        let chosen = fields::select(entries.iter().collect(), |(key, _)| key);
-        let cells = chosen
-            .into_iter()
-            .map(|(key, value)| (&**key, Cell::Value(value.clone())));
-        self.encode_cells(cells, out);
-    }
-
-    /// Appends a row of just these cells. Keys need no escapes.
-    pub fn encode_cells<'a>(
-        self,
-        cells: impl Iterator<Item = (&'a str, Cell<'a>)>,
-        out: &mut Vec<u8>,
-    ) {
+    /// Appends a row. Keys need no escapes.
+    pub fn encode<'a>(self, cells: impl Iterator<Item = (&'a str, Cell<'a>)>, out: &mut Vec<u8>) {
         if self == Format::Json {
             out.extend(b",\n{");
         }
@@ -96,7 +88,8 @@ fn write_csv(key: &str, cell: &Cell<'_>, out: &mut Vec<u8>) {
     }
 }
 
-pub(super) fn write_json(value: &impl Serialize, out: &mut Vec<u8>) {
+/// Appends `value`, whose maps have only text for keys.
+pub fn write_json(value: &impl Serialize, out: &mut Vec<u8>) {
     let mut serializer = serde_json::Serializer::with_formatter(out, TerminalSafe);
     let written = value.serialize(&mut serializer);
     written.expect("results have only text for keys, and a Vec takes any write");

@@ -1,16 +1,15 @@
-mod containers;
-mod input;
-
-use std::ffi::OsString;
-use std::path::PathBuf;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use obundle_core::io::output::{Batch, Mode, Output};
-use offload_bundle::compressed;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use obundle_core::io::os::path_from_bytes;
+use obundle_core::job::bundle::duplicates::Policy;
+use obundle_core::job::bundle::{self, Input};
 
 use crate::cli::report::refuse_terminal;
 use crate::cli::status::Status;
-use crate::dropin::duplicates::Policy;
+use crate::process::message::warning;
 
 /// Join code objects into a fat binary that HIP or CUDA can load
 #[derive(clap::Args)]
@@ -34,8 +33,8 @@ pub struct Args {
     /// The compressed header's version [default: 2 if the sizes fit, since ROCm 6 reads no other]
     #[arg(long, value_name = "2|3", requires = "compress", value_parser = clap::value_parser!(u16).range(2..=3))]
     compress_version: Option<u16>,
-    /// What to do about a target that is given twice
-    #[arg(long, value_enum, value_name = "POLICY", default_value_t = Policy::First)]
+    /// What to do about a target that is given twice: keep one, with a warning if they differ, or fail
+    #[arg(long, value_name = "POLICY", default_value = "first", value_parser = policy_parser())]
     duplicates: Policy,
 }
 
@@ -59,26 +58,32 @@ pub fn run(args: &Args) -> Result<Status> {
         args.format != Format::OffloadBinary || args.compress.is_none(),
         "an offload binary that every LLVM reads cannot be compressed"
     );
-    Batch::from(write(args)?).commit()?;
+    let (level, version) = (args.compress, args.compress_version);
+    let format = match args.format {
+        Format::Bundle => bundle::Format::Bundle { level, version },
+        Format::Fatbin => bundle::Format::Fatbin { level },
+        Format::OffloadBinary => bundle::Format::OffloadBinary,
+    };
+    let inputs = args.inputs.iter().map(|argument| open(argument));
+    let inputs = inputs.collect::<Result<_, _>>()?;
+    bundle::bundle(inputs, &args.output, format, args.duplicates, &warning)?;
     Ok(Status::Done)
 }
 
-fn write(args: &Args) -> Result<Output> {
-    let inputs = args.inputs.iter().map(|argument| input::read(argument));
-    let inputs = inputs.collect::<Result<_>>()?;
-    let contents = match args.format {
-        Format::Bundle => containers::bundle(inputs, args.duplicates, args.compress.is_some())?,
-        Format::Fatbin => containers::fatbin(inputs, args.duplicates, args.compress)?,
-        Format::OffloadBinary => containers::offload_binary(inputs, args.duplicates)?,
+fn policy_parser() -> impl TypedValueParser<Value = Policy> {
+    PossibleValuesParser::new(["first", "last", "error"]).map(|name| match &*name {
+        "first" => Policy::First,
+        "last" => Policy::Last,
+        _ => Policy::Error,
+    })
+}
+
+/// Opens `[TARGET=]FILE`.
+fn open(argument: &OsStr) -> obundle_core::Result<Input> {
+    let (word, path) = (argument.as_encoded_bytes(), Path::new(argument));
+    let Some(at) = memchr::memchr(b'=', word).filter(|_| !path.exists()) else {
+        return Input::open(path, None, &warning);
     };
-    let mut output = Output::create(&args.output, Mode::Usual)?;
-    match args.compress.filter(|_| args.format == Format::Bundle) {
-        Some(level) => {
-            let mut options = compressed::Options::default();
-            (options.level, options.version) = (level, args.compress_version);
-            output.write_compressed(&contents, options)?;
-        }
-        None => output.write_rope(&contents)?,
-    }
-    Ok(output)
+    let label = String::from_utf8_lossy(&word[..at]).trim().to_lowercase();
+    Input::open(&path_from_bytes(&word[at + 1..]), Some(&label), &warning)
 }

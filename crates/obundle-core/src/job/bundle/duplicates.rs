@@ -6,41 +6,32 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::hash::Hash;
-use std::path::PathBuf;
 
-use anyhow::{Result, bail};
-use obundle_core::Bytes;
-use offload_bundle::EntryId;
+use super::input::{Input, Warn};
+use crate::error::{Cause, Result};
 
-use crate::process::message::{self, quoted};
-
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+/// Which input stands for the target.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Policy {
-    /// Keep the first input, with a warning if the others differ
+    /// The first, with a warning if the others differ.
     First,
-    /// Keep the last input, with a warning if the others differ
+    /// The last, with a warning if the others differ.
     Last,
-    /// Fail, even if the inputs are equal
+    /// None: it is an error, even if the inputs are equal.
     Error,
 }
 
-/// A file to be bundled.
-pub struct Input {
-    pub id: EntryId,
-    pub path: PathBuf,
-    pub bytes: Bytes,
-}
-
 /// Leaves one input per target, in the place of the first.
-pub fn resolve(inputs: Vec<Input>, policy: Policy) -> Result<Vec<Input>> {
-    resolve_by(inputs, policy, |input| input.id.identity())
+pub fn resolve(inputs: Vec<Input>, policy: Policy, warn: &Warn<'_>) -> Result<Vec<Input>> {
+    resolve_by(inputs, policy, |input| input.id.identity(), warn)
 }
 
 /// Leaves one input per `key`, in the place of the first.
-pub fn resolve_by<K: Eq + Hash>(
+pub(super) fn resolve_by<K: Eq + Hash>(
     inputs: Vec<Input>,
     policy: Policy,
     key: impl Fn(&Input) -> K,
+    warn: &Warn<'_>,
 ) -> Result<Vec<Input>> {
     let mut kept: Vec<Input> = Vec::new();
     let mut places = HashMap::new();
@@ -53,9 +44,11 @@ pub fn resolve_by<K: Eq + Hash>(
                 continue;
             }
         };
-        let (id, first, second) = (&input.id, quoted(&earlier.path), quoted(&input.path));
+        let (id, first, second) = (&input.id, earlier.path.display(), input.path.display());
         if policy == Policy::Error {
-            bail!("duplicate target '{id}': given for {first} and for {second}");
+            let problem =
+                format!("duplicate target '{id}': given for '{first}' and for '{second}'");
+            return Err(input.error(Cause::Unsupported(problem)));
         }
         if !earlier.bytes.has_same_contents(&input.bytes) {
             let winner = if policy == Policy::Last {
@@ -63,8 +56,8 @@ pub fn resolve_by<K: Eq + Hash>(
             } else {
                 &first
             };
-            message::warning(format_args!(
-                "duplicate target '{id}': {first} and {second} differ; keeping {winner}"
+            warn(format!(
+                "duplicate target '{id}': '{first}' and '{second}' differ; keeping '{winner}'"
             ));
         }
         if policy == Policy::Last {
