@@ -1,7 +1,10 @@
 //! `shrink`, `replace`, and `prune` on wheels and directories.
 
 mod directories;
+#[cfg(target_os = "linux")]
+mod in_place;
 mod nesting;
+mod refusals;
 mod replace;
 mod runtimes;
 mod shrink;

@@ -179,3 +179,41 @@ fn what_is_excluded_is_copied_as_it_is() {
         }
     }
 }
+
+/// As Python's zipfile writes with `force_zip64`.
+#[test]
+fn a_zip64_field_beside_short_sizes_stays_true() {
+    use crate::util::craft::field;
+    let (dir, name) = (with_fixtures(), b"w/two.so");
+    let contents = dir.read("amd/two.so");
+    let mut crc = flate2::Crc::new();
+    crc.update(&contents);
+    let len = contents.len() as u32;
+    let sizes = [crc.sum(), len, len].map(u32::to_le_bytes).concat();
+    let common = [&[45, 0, 0, 0, 0, 0, 0, 0, 33, 0], &sizes[..], &[8, 0]].concat();
+    let wide = [u64::from(len); 2].map(u64::to_le_bytes).concat();
+    let body = [
+        b"PK\x03\x04",
+        &common[..],
+        &[20, 0],
+        name,
+        &[1, 0, 16, 0],
+        &wide,
+        &contents,
+    ]
+    .concat();
+    let directory = [b"PK\x01\x02\x2d\x03", &common[..], &[0; 16], name].concat();
+    let place = [directory.len(), body.len()].map(|it| (it as u32).to_le_bytes());
+    let end = [
+        b"PK\x05\x06\0\0\0\0\x01\0\x01\0",
+        &place.concat()[..],
+        &[0, 0],
+    ]
+    .concat();
+    dir.write("w.whl", [body, directory, end].concat());
+    dir.run("prune w.whl -k gfx1100 --in-place").succeeds();
+    let new = dir.read("w.whl");
+    let size = field(&new, 22, 4);
+    assert!(size < u64::from(len));
+    assert_eq!([field(&new, 42, 8), field(&new, 50, 8)], [size; 2]);
+}

@@ -6,7 +6,7 @@
 pub mod wheel;
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
@@ -21,7 +21,7 @@ trait ManifestFormat: Sync {
     fn root<'a>(&self, path: &'a Path) -> Option<&'a Path>;
 
     /// The files on disk that may be the manifests of what is installed into `directory`.
-    fn installed_in(&self, directory: &Path) -> Vec<PathBuf>;
+    fn installed_in(&self, directory: &Path) -> io::Result<Vec<PathBuf>>;
 
     /// A file's hash, as such a manifest spells it.
     fn hash(&self, contents: &mut dyn BufRead) -> io::Result<String>;
@@ -74,25 +74,29 @@ impl Manifest {
         })
     }
 
-    /// The manifests outside of `real_path` that may list what lies at or under it.
-    pub fn around(real_path: &Path) -> Vec<Manifest> {
-        let directories = real_path.ancestors().skip(1);
-        let mut paths: Vec<PathBuf> = directories
-            .flat_map(|above| FORMATS.iter().flat_map(|it| it.installed_in(above)))
-            .filter_map(|path| path.canonicalize().ok())
-            .filter(|path| path.is_file() && !path.starts_with(real_path))
-            .collect();
-        paths.sort();
-        paths.dedup();
-        let is_relevant = |manifest: &Manifest| {
-            let text = std::fs::read(&manifest.path).unwrap_or_default();
-            let mut owned = manifest.owns(&text);
-            owned.any(|path| {
-                path.starts_with(real_path) || path.is_symlink() && leads_into(&path, real_path)
-            })
+    /// The manifests outside of `real_path` that list it, or something under it.
+    pub fn around(real_path: &Path) -> io::Result<Vec<Manifest>> {
+        let mut paths = BTreeSet::new();
+        for directory in real_path.ancestors().skip(1) {
+            for format in FORMATS {
+                let found = format.installed_in(directory)?;
+                paths.extend(found.iter().filter_map(|path| path.canonicalize().ok()));
+            }
+        }
+        paths.retain(|path| path.is_file() && !path.starts_with(real_path));
+        let is_inside = |path: &Path| path.starts_with(real_path);
+        let leads_inside = |path: PathBuf| {
+            is_inside(&path)
+                || path.is_symlink() && path.canonicalize().is_ok_and(|it| is_inside(&it))
         };
-        let manifests = paths.iter().filter_map(|path| Manifest::at(path));
-        manifests.filter(is_relevant).collect()
+        let mut manifests = Vec::new();
+        for manifest in paths.iter().filter_map(|path| Manifest::at(path)) {
+            let text = if_accessible(std::fs::read(&manifest.path))?.unwrap_or_default();
+            if manifest.owns(&text).any(leads_inside) {
+                manifests.push(manifest);
+            }
+        }
+        Ok(manifests)
     }
 
     /// The files that `text` lists, by paths that start where the manifest's own does.
@@ -135,9 +139,15 @@ impl Manifest {
     }
 }
 
-fn leads_into(link: &Path, real_path: &Path) -> bool {
-    link.canonicalize()
-        .is_ok_and(|target| target.starts_with(real_path))
+/// `None` for what is absent or closed to us, as most places that a search tries are.
+fn if_accessible<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    use io::ErrorKind::{NotADirectory, NotFound, PermissionDenied};
+    match result {
+        Err(error) if matches!(error.kind(), NotFound | NotADirectory | PermissionDenied) => {
+            Ok(None)
+        }
+        result => result.map(Some),
+    }
 }
 
 /// Puts manifests into the order in which they have to be updated. A package lists the manifests

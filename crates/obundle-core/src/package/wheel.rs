@@ -9,7 +9,7 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use sha2::{Digest, Sha256};
 
-use super::{Entry, ManifestFormat};
+use super::{Entry, ManifestFormat, if_accessible};
 use crate::io::os::path_from_bytes;
 
 pub(super) struct Record;
@@ -27,13 +27,22 @@ impl ManifestFormat for Record {
 
     /// A wheel's `.data` directory is installed all over an environment, and not only into the
     /// directory that has its `RECORD`.
-    fn installed_in(&self, directory: &Path) -> Vec<PathBuf> {
-        let libraries = ["lib", "lib64"].map(|name| children(&directory.join(name), "python"));
-        let sites = (libraries.into_iter().flatten())
-            .flat_map(|python| ["site-packages", "dist-packages"].map(|name| python.join(name)))
-            .chain([directory.join("Lib/site-packages"), directory.to_owned()]);
-        let records = sites.flat_map(|site| children(&site, ".dist-info"));
-        records.map(|package| package.join("RECORD")).collect()
+    fn installed_in(&self, directory: &Path) -> io::Result<Vec<PathBuf>> {
+        let mut sites = vec![directory.to_owned(), directory.join("Lib/site-packages")];
+        for library in ["lib", "lib64"] {
+            for python in children(&directory.join(library), "python")? {
+                sites.extend(["site-packages", "dist-packages"].map(|name| python.join(name)));
+            }
+        }
+        let mut records = Vec::new();
+        for site in sites {
+            records.extend(
+                children(&site, ".dist-info")?
+                    .iter()
+                    .map(|it| it.join("RECORD")),
+            );
+        }
+        Ok(records)
     }
 
     fn hash(&self, contents: &mut dyn BufRead) -> io::Result<String> {
@@ -104,8 +113,16 @@ fn rows(text: &[u8]) -> impl Iterator<Item = (Range<usize>, Entry)> {
 }
 
 /// The entries of `directory` whose names hold `word`.
-fn children(directory: &Path, word: &str) -> Vec<PathBuf> {
-    let entries = fs::read_dir(directory).into_iter().flatten().flatten();
-    let matching = entries.filter(|entry| entry.file_name().to_string_lossy().contains(word));
-    matching.map(|entry| entry.path()).collect()
+fn children(directory: &Path, word: &str) -> io::Result<Vec<PathBuf>> {
+    let mut paths = Vec::new();
+    for entry in if_accessible(fs::read_dir(directory))?
+        .into_iter()
+        .flatten()
+    {
+        let entry = entry?;
+        if entry.file_name().to_string_lossy().contains(word) {
+            paths.push(entry.path());
+        }
+    }
+    Ok(paths)
 }

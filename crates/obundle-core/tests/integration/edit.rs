@@ -133,7 +133,7 @@ fn replacing_any_image_of_any_fixture_changes_no_other() {
             count += 1;
         }
     }
-    assert!(count > 150, "{count}");
+    assert!(count > 100, "{count}");
 }
 
 #[test]

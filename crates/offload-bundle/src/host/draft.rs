@@ -72,3 +72,20 @@ impl<'data> Draft<'data> {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Plan;
+
+    #[test]
+    fn freed_space_is_said_to_stay_only_if_most_of_it_does() {
+        let data = vec![1; 100_000];
+        for (cut, is_said) in [(0, true), (20_000, true), (60_000, false)] {
+            let mut draft = Draft::new(&data);
+            draft.splices.resize(100..100 + cut, Plan::new());
+            draft.leave(30_000, "large pages");
+            assert_eq!(draft.finish().unwrap().not_shortened.is_some(), is_said);
+        }
+    }
+}

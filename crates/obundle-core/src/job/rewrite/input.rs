@@ -56,7 +56,7 @@ impl<'a> Input<'a> {
                 if is_in_repository_store(&real_path) {
                     return refuse("it belongs to version control, whose files are never changed");
                 }
-                manifests = Manifest::around(&real_path);
+                manifests = Manifest::around(&real_path).at(&location)?;
                 lock = Some(take_over(&real_path, &manifests, monitor)?);
             }
             Destination::DryRun => {}

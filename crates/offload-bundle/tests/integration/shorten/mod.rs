@@ -217,6 +217,40 @@ fn containers_whose_address_is_held_stay() {
 }
 
 #[test]
+fn a_container_without_a_wrapper_keeps_all_its_space() {
+    let old = File::open("unwrapped.so");
+    let new = old.shorten(200);
+    assert!(new.ranges[2].start >= new.ranges[1].start + old.ranges[1].len());
+
+    for name in ["bfd.so", "elf.o"] {
+        let mut old = File::open(name);
+        while let Some(at) = memchr::memmem::find(&old.bytes, b"FatBinSegment") {
+            old.bytes[at] = b'X';
+        }
+        let new = old.shorten(200);
+        assert_eq!(new.stride(), old.stride(), "{name}");
+        let elf = Elf::parse(&new.bytes).unwrap();
+        let last = new.ranges[2].start..new.ranges[2].start + old.ranges[2].len();
+        let mut sections = elf.section_headers.iter().filter_map(|it| it.file_range());
+        assert!(
+            sections.any(|it| it.contains(&last.start) && it.end >= last.end),
+            "{name}"
+        );
+    }
+}
+
+#[test]
+fn appended_data_stays_at_its_offset() {
+    for name in ["bfd.so", "fixed", "elf.o"] {
+        let mut old = File::open(name);
+        old.bytes.extend(b"payload");
+        let new = old.shorten(200);
+        assert_eq!(new.bytes.len(), old.bytes.len(), "{name}");
+        assert!(new.bytes.ends_with(b"payload"), "{name}");
+    }
+}
+
+#[test]
 fn a_container_that_is_pointed_into_cannot_change() {
     for name in ["inside.so", "inside.o"] {
         let old = File::open(name);
