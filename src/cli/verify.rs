@@ -62,6 +62,7 @@ fn print_sheet(report: &Report, format: Format, outcome: &Outcome) -> io::Result
     let mut sheet = Sheet::new(format)?;
     sheet.begin("findings", &Finding::default())?;
     report.findings.iter().try_for_each(|row| sheet.row(row))?;
+    sheet.field("passes", &report.passes)?;
     sheet.finish(outcome)
 }
 

@@ -2,13 +2,11 @@
 
 use std::fmt;
 
+use crate::amdgpu::Defect;
 use crate::elf::{self, Class32, Elf};
 use crate::format::wide_encoding;
 use crate::ptx::{self, Ptx};
-use crate::runtime::Defect;
-use crate::{
-    CudaVersion, Error, Format, Function, Kernel, Needs, Result, Section, Target, Version,
-};
+use crate::{CudaVersion, Error, Format, Function, Kernel, Result, Section, Target, Version};
 use crate::{amdgpu, cubin, section};
 
 /// GPU code for one target: an AMDGPU ELF file, a cubin or a PTX text.
@@ -107,12 +105,6 @@ impl<'data> CodeObject<'data> {
     /// The version of the format or of the toolkit, if recorded.
     pub fn version(&self) -> Option<Version> {
         self.version
-    }
-
-    /// The oldest runtime that loads this, going by its [version](Self::version).
-    /// [`Gpu::needs`](crate::Gpu::needs) adds those of its container.
-    pub fn needs(&self) -> Needs {
-        self.version.map(Needs::from).unwrap_or_default()
     }
 
     /// What keeps AMD's loader from loading this on any GPU, although it is well-formed.

@@ -52,12 +52,13 @@ mod section;
 mod target;
 mod version;
 
+pub use crate::amdgpu::Defect;
 pub use crate::code_object::CodeObject;
 pub use crate::embedded::embedded_starts;
 pub use crate::error::{Error, Result};
 pub use crate::format::{Format, NvidiaIr};
 pub use crate::gpu::{
-    Gpu, ListedGpu, ParseGpuError, ToolkitSupport, parse_gpu_list, split_gpu_list,
+    Gpu, ListedGpu, ParseGpuError, ToolkitSupport, amd_processors, parse_gpu_list, split_gpu_list,
 };
 pub use crate::kernel::{AmdgpuDetail, Arg, CubinDetail, Detail, Function, Kernel};
 pub use crate::name::stable_name;

@@ -32,6 +32,7 @@ pub mod format;
 pub mod io;
 pub mod job;
 pub mod kernel;
+pub mod library;
 mod options;
 mod package;
 mod plan;

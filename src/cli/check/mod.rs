@@ -169,6 +169,10 @@ fn print_sheet(
             .iter()
             .try_for_each(|row| sheet.row(row))?;
     }
+    sheet.field(
+        "passes",
+        &(report.passes && outcome.status() == Status::Done),
+    )?;
     sheet.finish(outcome)
 }
 

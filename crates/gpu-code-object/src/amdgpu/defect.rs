@@ -4,7 +4,16 @@ use object::LittleEndian as LE;
 use object::elf::{Rela64, SHN_UNDEF, SHT_DYNSYM, SHT_RELA, SHT_STRTAB};
 
 use crate::elf::{Elf, until_nul};
-use crate::runtime::Defect;
+
+/// Why AMD's loader refuses a well-formed code object on every GPU.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Defect {
+    /// It has no `.strtab`, as after `strip`.
+    Stripped,
+    /// It refers to this symbol, which was never linked in.
+    Undefined(String),
+}
 
 pub(crate) fn defect(elf: &Elf<'_>) -> Option<Defect> {
     let mut string_tables = elf.sections_of_type(SHT_STRTAB);

@@ -11,6 +11,7 @@ mod record;
 mod symbols;
 mod yaml;
 
+pub use self::defect::Defect;
 pub(crate) use self::defect::defect;
 use self::descriptor::Descriptor;
 use self::record::Record;

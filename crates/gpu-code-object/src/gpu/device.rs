@@ -266,7 +266,8 @@ fn parse_sm(name: &str) -> Option<u32> {
         .filter(|sm| KNOWN_SMS.contains(sm) || FUTURE_SMS.contains(sm))
 }
 
-fn amd_processors() -> impl Iterator<Item = &'static str> {
+/// Each AMD processor that this crate knows, without the generic ones.
+pub fn amd_processors() -> impl Iterator<Item = &'static str> {
     let processors = processor::ALL.iter().filter(|known| !known.is_generic());
     processors.map(|known| known.name)
 }

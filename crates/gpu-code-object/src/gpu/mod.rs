@@ -7,5 +7,5 @@ mod product_table;
 mod products;
 
 pub use self::advice::ToolkitSupport;
-pub use self::device::{Gpu, ParseGpuError};
+pub use self::device::{Gpu, ParseGpuError, amd_processors};
 pub use self::list::{ListedGpu, parse_gpu_list, split_gpu_list};

@@ -7,14 +7,12 @@
 use super::Search;
 use super::mismatch::Obstacle;
 use super::outcome::Doubt;
-use super::rocm::{self, Release, Rule};
+use super::rocm::{self, MAX_PLAIN_TABLE, Release, Rule};
 use super::table::{Entry, Form, Packing, Table};
 use crate::processor;
 use crate::target::{Target, Vendor};
 use crate::version::Version;
 
-/// How many bytes of a plain bundle HIP shows to comgr's lookup.
-pub(super) const MAX_PLAIN_TABLE: usize = 4096;
 /// A bundle's magic and count of entries, and each entry's offset, size and length of ID.
 const HEADER_LEN: usize = 32;
 const ROW_LEN: usize = 24;
@@ -77,6 +75,8 @@ pub(super) struct Hip<'a> {
     first_unread: Option<usize>,
     /// An ID that fails a compressed bundle.
     short_id: Option<&'a str>,
+    /// Whether the unbundler may have found all that it was asked for before it meets that ID.
+    may_stop_early: bool,
 }
 
 impl<'a> Hip<'a> {
@@ -92,7 +92,7 @@ impl<'a> Hip<'a> {
             *end += ROW_LEN + id.map_or(0, str::len);
             Some(*end)
         });
-        Hip {
+        let mut hip = Hip {
             gpu,
             release,
             table,
@@ -104,7 +104,17 @@ impl<'a> Hip<'a> {
             },
             first_unread: row_ends.position(|end| end > MAX_PLAIN_TABLE),
             short_id: ids.find_map(|id| id.filter(|id| lengthened_id(id).is_some())),
+            may_stop_early: false,
+        };
+        if hip.fatal_id().is_some() && !hip.has(rocm::COMPRESSED_SPIRV) {
+            let family = processor::by_name(gpu.processor()).and_then(|it| it.generic);
+            let family = family.and_then(|name| name.parse().ok());
+            let asks_for_generic = family.is_some_and(|it| hip.knows_family(&it).is_ok());
+            let mut labels = table.labelled().map(|(_, label)| label);
+            hip.may_stop_early =
+                !asks_for_generic || labels.any(|label| hip.runs(label) == Ok(Step::Generic));
         }
+        hip
     }
 
     fn has(&self, rule: Rule) -> bool {
@@ -138,6 +148,10 @@ impl<'a> Hip<'a> {
             search.doubt = (search.doubt.or(doubt)).or((picks.len() > 1).then_some(Doubt::Order));
             search.add(picks.into_iter().filter(|entry| !goes_on(entry)));
             if is_settled {
+                if self.fatal_id().is_some() {
+                    search.may_find_nothing = true;
+                    search.doubt = Some(Doubt::Order);
+                }
                 return search;
             }
         }
@@ -162,16 +176,16 @@ impl<'a> Hip<'a> {
     }
 
     /// Whether the entry would be found if no other came first.
-    pub fn can_find(&self, entry: &Entry) -> Result<(), Obstacle> {
+    pub fn can_find(&self, entry: &'a Entry) -> Result<(), Obstacle> {
         self.finds(entry).map(drop)
     }
 
-    fn finds(&self, entry: &Entry) -> Result<(Step, Option<Doubt>), Obstacle> {
+    fn finds(&self, entry: &'a Entry) -> Result<(Step, Option<Doubt>), Obstacle> {
         let label = entry.label.as_ref().ok_or(Obstacle::Processor)?;
         let (kind, _) = split_id(entry);
         // The IDs of these kinds once had no features, so HIP's own parser asks the code.
         let goes_by_code = self.lookup == Lookup::OwnParser && matches!(kind, "hip" | "hcc");
-        let target = entry.own_target.as_ref().filter(|_| goes_by_code);
+        let target = goes_by_code.then(|| self.code_at(entry)).flatten();
         let step = self.runs(target.unwrap_or(label))?;
         if entry.form == Form::NeedsLinking {
             return Err(Obstacle::NeedsLinking);
@@ -192,13 +206,18 @@ impl<'a> Hip<'a> {
         Ok((step, doubt))
     }
 
-    fn own_parser_finds(&self, entry: &Entry, label: &Target, step: Step) -> Result<(), Obstacle> {
+    fn own_parser_finds(
+        &self,
+        entry: &'a Entry,
+        label: &Target,
+        step: Step,
+    ) -> Result<(), Obstacle> {
         if step == Step::Spirv {
             return self.require(rocm::COMPRESSED_SPIRV);
         }
         has_usual_id(entry)?;
         // It compares a label as generic if the code is, unless the label is the GPU's whole name.
-        match &entry.own_target {
+        match self.code_at(entry) {
             Some(own) if is_generic(own) != is_generic(label) && label != self.gpu => {
                 Err(Obstacle::HoldsOther(own.clone()))
             }
@@ -229,7 +248,7 @@ impl<'a> Hip<'a> {
             }
         }
         let is_strict = self.has(rocm::STRICT_IDS);
-        if let Some(id) = self.short_id.filter(|_| is_strict) {
+        if let Some(id) = self.fatal_id().filter(|_| !self.may_stop_early) {
             return Err(Obstacle::ShortId(id.to_owned()));
         }
         match step {
@@ -243,6 +262,25 @@ impl<'a> Hip<'a> {
             }
             _ => Err(Obstacle::UnusualId),
         }
+    }
+
+    /// An ID that fails the bundle if the unbundler gets as far.
+    fn fatal_id(&self) -> Option<&'a str> {
+        let is_checked = self.lookup == Lookup::Unbundler && self.has(rocm::STRICT_IDS);
+        self.short_id.filter(|_| is_checked)
+    }
+
+    /// The target of the code at an entry's offset, which an empty entry shares with the next.
+    fn code_at(&self, entry: &'a Entry) -> Option<&'a Target> {
+        let entries = &self.table.entries;
+        let from = &entries[entries.partition_point(|it| it.index < entry.index)..];
+        let next = || {
+            from.iter()
+                .take(MAX_PLAIN_TABLE / ROW_LEN)
+                .find(|it| !it.is_empty)
+        };
+        let holder = if entry.is_empty { next()? } else { entry };
+        holder.own_target.as_ref()
     }
 
     /// Whether HIP asks for code of the GPU's `generic` processor.

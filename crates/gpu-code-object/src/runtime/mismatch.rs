@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use super::hip::MAX_PLAIN_TABLE;
-use super::table::Defect;
+use super::rocm::MAX_PLAIN_TABLE;
+use crate::Defect;
 use crate::target::{Target, sign};
 use crate::version::{DriverVersion, RocmVersion};
 

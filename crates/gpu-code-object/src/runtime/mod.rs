@@ -38,7 +38,7 @@ pub use self::hip::{entry_id, lengthened_id};
 pub use self::mismatch::{Mismatch, Obstacle};
 pub use self::needs::Needs;
 pub use self::outcome::{Doubt, Effect, Outcome};
-pub use self::table::{Defect, Entry, Form, Packing, Table};
+pub use self::table::{Entry, Form, Packing, Table};
 use crate::gpu::Gpu;
 use crate::target::{Kind, Vendor};
 
@@ -106,7 +106,7 @@ impl<'a> Runtime<'a> {
         }
     }
 
-    fn can_find(&self, entry: &Entry) -> Result<(), Obstacle> {
+    fn can_find(&self, entry: &'a Entry) -> Result<(), Obstacle> {
         match self {
             Runtime::Hip(hip) => hip.can_find(entry),
             Runtime::Cuda(driver) => driver.can_find(entry),

@@ -2,6 +2,7 @@
 
 use super::rocm;
 use super::table::Entry;
+use crate::CodeObject;
 use crate::version::{DriverVersion, RocmVersion, Version};
 
 /// The first driver that compiles each PTX ISA. Run for 575, 590 and 595, and otherwise read.
@@ -68,6 +69,14 @@ impl Needs {
             rocm: self.rocm.max(other.rocm),
             driver: self.driver.max(other.driver),
         }
+    }
+}
+
+impl CodeObject<'_> {
+    /// The oldest runtime that loads this, going by its [version](Self::version).
+    /// [`Gpu::needs`](crate::Gpu::needs) adds those of its container.
+    pub fn needs(&self) -> Needs {
+        self.version().map(Needs::from).unwrap_or_default()
     }
 }
 

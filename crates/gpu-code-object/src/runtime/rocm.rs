@@ -79,6 +79,8 @@ pub(super) const SPIRV: Rule = from(V7_0);
 /// SPIR-V is found in a compressed bundle. Run.
 pub(super) const COMPRESSED_SPIRV: Rule = from(V7_2);
 
+/// How many bytes of a plain bundle HIP shows to comgr. Run.
+pub(super) const MAX_PLAIN_TABLE: usize = 4096;
 /// HIP reads each plain table itself, and not through comgr. Run.
 pub(super) const OWN_PARSER: Rule = V5_2..=V5_2;
 /// It does so if the bundle holds generic code. Run.

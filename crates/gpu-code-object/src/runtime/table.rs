@@ -1,6 +1,6 @@
 //! A container as a runtime sees it.
 
-use crate::{CodeObject, Format, Target, Version};
+use crate::{CodeObject, Defect, Format, Target, Version};
 
 /// The entries of one container, and how they are stored.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -76,16 +76,6 @@ pub enum Form {
     Spirv,
     /// It is bitcode, LTO-IR or a relocatable object, which no runtime loads.
     NeedsLinking,
-}
-
-/// Why AMD's loader refuses a well-formed code object on every GPU.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Defect {
-    /// It has no `.strtab`, as after `strip`.
-    Stripped,
-    /// It refers to this symbol, which was never linked in.
-    Undefined(String),
 }
 
 impl Entry {

@@ -68,6 +68,12 @@ impl Location {
         &self.file.members
     }
 
+    /// The path with the members' names after it, as if archives were directories.
+    pub(crate) fn joined_path(&self) -> std::path::PathBuf {
+        let members = self.members().iter().map(Path::new);
+        [self.path()].into_iter().chain(members).collect()
+    }
+
     /// The host file's section.
     pub fn section(&self) -> Option<&str> {
         self.section.as_deref()

@@ -1,7 +1,7 @@
 //! Describes a container to the model of the runtimes.
 
-use gpu_code_object::runtime::{Defect, Entry, Form, Packing, Table};
-use gpu_code_object::{CodeObject, CudaVersion, Gpu, Target, Vendor, Version};
+use gpu_code_object::runtime::{Entry, Form, Packing, Table};
+use gpu_code_object::{CodeObject, CudaVersion, Defect, Gpu, Target, Vendor, Version};
 use offload_bundle::{EntryId, Method};
 
 use crate::format::container::Layout;

@@ -6,6 +6,7 @@
 mod compress;
 mod estimate;
 mod held_back;
+mod hip_link;
 mod input;
 mod job;
 mod keep;

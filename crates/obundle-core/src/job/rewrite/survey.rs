@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use gpu_code_object::{CodeObject, CudaVersion, Gpu, Vendor};
 use offload_bundle::compressed::Header;
 
-use super::runtime::{self, HipLink};
+use super::hip_link::{HipLink, is_hip_library};
 use crate::error::{Cause, Error, Key, Location, Refusal, Result};
 use crate::format::container::{Compression, Layout};
 use crate::format::file::Checks;
@@ -193,7 +193,7 @@ impl Survey {
                 Event::Error(error) if is_fatal(input, &error) => return Err(error),
                 Event::Error(error) => survey.unread.push(error),
                 Event::FileEnd(end) => {
-                    if runtime::is_hip_library(&end.location.file_name()) {
+                    if is_hip_library(&end.location.file_name()) {
                         survey.hip_libraries.push(end.location.clone());
                     }
                     survey.notes.extend(
