@@ -1,8 +1,9 @@
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use obundle_core::Error;
 use obundle_core::io::os::path_from_bytes;
 use obundle_core::job::bundle::duplicates::Policy;
 use obundle_core::job::bundle::{self, Input};
@@ -65,7 +66,8 @@ pub fn run(args: &Args) -> Result<Status> {
         Format::OffloadBinary => bundle::Format::OffloadBinary,
     };
     let inputs = args.inputs.iter().map(|argument| open(argument));
-    let inputs = inputs.collect::<Result<_, _>>()?;
+    let named = |error: Error| anyhow!("'{}': {}", error.location(), error.message());
+    let inputs = inputs.collect::<Result<_, _>>().map_err(named)?;
     bundle::bundle(inputs, &args.output, format, args.duplicates, &warning)?;
     Ok(Status::Done)
 }
