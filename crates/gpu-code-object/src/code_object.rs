@@ -70,18 +70,23 @@ impl<'data> CodeObject<'data> {
     /// statement and no placeholder such as `%s`.
     pub fn parse_embedded(data: &'data [u8]) -> Option<Self> {
         let extent = if data.starts_with(&object::elf::ELFMAG) {
-            match CodeObject::parse(data).ok()?.file {
-                File::Amdgpu(elf) | File::Cubin(elf) if !elf.sections.is_empty() => elf.extent(),
-                File::Cubin32(elf) if !elf.sections.is_empty() => elf.extent(),
-                _ => return None,
-            }
+            CodeObject::parse(data).ok()?.extent()?
         } else {
-            Ok(ptx::whole_module(data)?.len())
+            ptx::whole_module(data)?.len()
         };
-        let object = CodeObject::parse(&data[..extent.ok()?]).ok()?;
+        let object = CodeObject::parse(&data[..extent]).ok()?;
         object.validate_tables().ok()?;
         let has_kernels = !object.kernels().ok()?.is_empty();
         (has_kernels || object.format() != Format::Ptx).then_some(object)
+    }
+
+    /// Where machine code ends, going by its own tables. `None` for PTX and without sections.
+    pub fn extent(&self) -> Option<usize> {
+        match &self.file {
+            File::Amdgpu(elf) | File::Cubin(elf) if !elf.sections.is_empty() => elf.extent().ok(),
+            File::Cubin32(elf) if !elf.sections.is_empty() => elf.extent().ok(),
+            _ => None,
+        }
     }
 
     /// Which of the formats this is.

@@ -4,7 +4,6 @@ use std::ops::Range;
 
 use offload_bundle::Format;
 
-use super::scan;
 use crate::error::{Cause, Refusal};
 use crate::format::container::{Extent, bare, bundle};
 use crate::format::file::*;
@@ -25,15 +24,9 @@ impl FileFormat for CodeObject {
         Ok(None)
     }
 
-    /// Code objects that follow one another are read as the first of them.
     fn allows(&self, input: &Input<'_>, _: &[Range<usize>]) -> Result<Allowed, Refusal> {
-        match gpu_code_object::CodeObject::parse_embedded(input.bytes) {
-            Some(object) if object.format() != gpu_code_object::Format::Ptx => {
-                match scan::skip_zeros(input.bytes, object.len()..input.bytes.len()) {
-                    Some(_) => Err(Refusal::UnknownBytes),
-                    None => Ok(Allowed::default()),
-                }
-            }
+        match bare::has_other_data(input.bytes) {
+            Some(true) => Err(Refusal::UnknownBytes),
             _ => Ok(Allowed::default()),
         }
     }

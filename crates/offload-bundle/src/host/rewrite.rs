@@ -53,9 +53,9 @@ impl<'data> Object<'data> {
             return Err(Error::malformed(first.range.start, problem));
         }
         let shortened = match self.kind {
-            Kind::Elf => elf::shorten(self.data, &mut groups),
+            Kind::Elf => elf::shorten(self.data, &mut groups, layout),
             Kind::Coff => coff::shorten(self.data, &groups),
-            Kind::Pe => pe::shorten(self.data, &mut groups),
+            Kind::Pe => pe::shorten(self.data, &mut groups, layout),
         };
         // The attempt is made for either layout, because it finds what forbids any change.
         let mut rewritten = match (shortened, layout) {

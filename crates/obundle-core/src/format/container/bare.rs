@@ -23,6 +23,13 @@ impl ContainerFormat for Bare {
     }
 }
 
+/// Whether anything but zeros follows the machine code at the start of `file`, if its end is known.
+/// Code objects that follow one another are read as the first of them.
+pub fn has_other_data(file: &Bytes) -> Option<bool> {
+    let end = CodeObject::parse(file).ok()?.extent()?;
+    Some(file[end..].iter().any(|byte| *byte != 0))
+}
+
 /// One that lies amid a program's data.
 pub struct Embedded;
 

@@ -102,7 +102,7 @@ impl FileFormat for Host {
                 host::Slot::new(range.clone(), same.map(offload_bundle::Plan::of))
             };
             let slots = containers.iter().map(slot).collect();
-            Cause::from(object.replace_containers(slots, Layout::Shortest).err()?).refusal()
+            Cause::from(object.replace_containers(slots, Layout::Kept).err()?).refusal()
         };
         let mut allowed = Allowed::default();
         if obstacle(&(0..input.bytes.len())).is_some() {

@@ -2,15 +2,15 @@
 
 use std::collections::HashSet;
 
-use gpu_code_object::{CodeObject, CudaVersion, Gpu, Vendor};
+use gpu_code_object::{CudaVersion, Gpu, Vendor};
 use offload_bundle::compressed::Header;
 
 use super::hip_link::{HipLink, is_hip_library};
 use crate::error::{Cause, Error, Key, Location, Refusal, Result};
-use crate::format::container::{Compression, Layout};
+use crate::format::container::{Compression, Layout, bare};
 use crate::format::file::Checks;
 use crate::format::image_info::ImageInfo;
-use crate::format::{is_zip, skip_zeros};
+use crate::format::is_zip;
 use crate::job::coverage::{AssessedFile, Assessor, Candidates, Files};
 use crate::kernel::names::Names;
 use crate::plan::{EditableContainer, EditableFile, Monitor};
@@ -61,12 +61,9 @@ impl Surveyed {
             bytes.starts_with(b"MZ")
                 || bytes.starts_with(b"\x7fELF") && matches!(bytes.get(16), Some(2 | 3))
         };
-        let ends_with_code = |bytes: &crate::Bytes| {
-            let object = CodeObject::parse_embedded(bytes);
-            object.is_some_and(|it| skip_zeros(bytes, it.len()..bytes.len()).is_none())
-        };
         Surveyed {
-            is_only_code: container.layout() != Layout::Bare || ends_with_code(container.bytes()),
+            is_only_code: container.layout() != Layout::Bare
+                || bare::has_other_data(container.bytes()) == Some(false),
             location: container.location().clone(),
             library: library.location().clone(),
             is_packaged: library.parent().is_some(),

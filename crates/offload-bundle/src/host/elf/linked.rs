@@ -17,14 +17,15 @@ use super::{Header, SHF_EXECINSTR, SHT_NOBITS};
 use crate::Plan;
 use crate::host::draft::Draft;
 use crate::host::group::Group;
-use crate::host::slot::{AMONG_OTHER_DATA, PINNED, Stop};
+use crate::host::slot::{AMONG_OTHER_DATA, Layout, PINNED, Stop};
 use crate::splice::Splices;
 
 pub fn shorten<'data>(
     image: &Image<'data>,
     groups: &mut [Group<'data>],
+    layout: Layout,
 ) -> Result<Draft<'data>, Stop> {
-    let references = References::find(image, groups)?;
+    let references = References::find(image, groups, layout)?;
     let mut cuts = Vec::new();
     for group in groups.iter() {
         let section = (group.section).filter(|_| group.is_changed() && !group.is_measured());

@@ -23,7 +23,7 @@ pub(super) use self::image_table::image_table;
 pub(super) use self::needed::needed_libraries;
 use super::draft::Draft;
 use super::group::Group;
-use super::slot::Stop;
+use super::slot::{Layout, Stop};
 use super::{Change, Names, Section, check_section_count, too_large, trimmed_len};
 use crate::bytes::{check_range, slice};
 use crate::{Error, Plan, Result};
@@ -47,6 +47,7 @@ fn damaged(problem: impl ToString) -> Error {
 pub(super) fn shorten<'data>(
     data: &'data [u8],
     groups: &mut [Group<'data>],
+    layout: Layout,
 ) -> Result<Draft<'data>, Stop> {
     let image = image::Image::parse(data)?;
     image.check_among_data(groups)?;
@@ -55,7 +56,7 @@ pub(super) fn shorten<'data>(
     }
     match image.is_relocatable {
         true => relocatable::shorten(&image, groups),
-        false => linked::shorten(&image, groups),
+        false => linked::shorten(&image, groups, layout),
     }
 }
 

@@ -8,7 +8,7 @@ use super::{SHF_EXECINSTR, SHT_PROGBITS};
 use crate::Error;
 use crate::host::code::{Target, scan_numbers};
 use crate::host::group::Group;
-use crate::host::slot::{Stop, overlap};
+use crate::host::slot::{Layout, Stop, overlap};
 use crate::magic::Magic;
 
 /// Linkers join sections of one name, so real files have three at most.
@@ -25,7 +25,7 @@ pub struct References {
 
 impl References {
     /// Also tells each group which of its containers must stay.
-    pub fn find(image: &Image, groups: &mut [Group]) -> Result<Self, Stop> {
+    pub fn find(image: &Image, groups: &mut [Group], layout: Layout) -> Result<Self, Stop> {
         let headers = image.headers();
         let mut loaded = Vec::new();
         for group in groups {
@@ -103,7 +103,12 @@ impl References {
             }
             (loaded.iter_mut()).for_each(|(_, group)| group.add_target(target));
         };
-        for (index, header) in headers.iter().enumerate() {
+        // What code refers to matters only if something is to move.
+        for (index, header) in headers
+            .iter()
+            .enumerate()
+            .filter(|_| layout != Layout::Kept)
+        {
             if !header.is_loaded() || header.kind != SHT_PROGBITS || sections.contains(&index) {
                 continue;
             }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::image::{DATA_SIZE_AT, Image, RAW_OFFSET_AT, RAW_SIZE_AT, SYMBOL_LEN, UNUSUAL};
 use crate::host::draft::Draft;
 use crate::host::group::{Group, Packed};
-use crate::host::slot::{AMONG_OTHER_DATA, Obstacle, PINNED, Stop, is_zeros, overlap};
+use crate::host::slot::{AMONG_OTHER_DATA, Layout, Obstacle, PINNED, Stop, is_zeros, overlap};
 use crate::host::too_large;
 use crate::splice::Splices;
 use crate::{Error, Result};
@@ -16,6 +16,7 @@ const EXECUTABLE: u64 = 0x2000_0000;
 pub fn shorten<'data>(
     data: &'data [u8],
     groups: &mut [Group<'data>],
+    layout: Layout,
 ) -> Result<Draft<'data>, Stop> {
     let image = Image::parse(data)?;
     let pointers = image.pointers()?;
@@ -37,7 +38,9 @@ pub fn shorten<'data>(
             group.add_pointer(address)?;
         }
     }
-    for section in (image.sections.iter()).filter(|section| section.flags & EXECUTABLE != 0) {
+    for section in
+        (image.sections.iter()).filter(|it| it.flags & EXECUTABLE != 0 && layout != Layout::Kept)
+    {
         let code = image.bytes(section.contents());
         image.machine.scan(code, section.address, 0, |target| {
             loaded.iter_mut().for_each(|group| group.add_target(target));

@@ -51,6 +51,7 @@ pub fn check_allowed(zip: &Bytes) -> Result<(), Cause> {
         let stored = entries[index].stored_range()?;
         is_known &= position > 0 || place.start == 0;
         is_known &= (stored.end..=stored.end + MAX_DESCRIPTOR_LEN).contains(&place.end);
+        zip.slice(place).release();
     }
     is_known.then_some(()).ok_or(Refusal::UnknownBytes.into())
 }
@@ -154,6 +155,7 @@ fn assemble(
                 let mut header = Header::local(&zip[place.start..stored.start]);
                 header.describe(new, None)?;
                 header.repeat_sizes(new)?;
+                zip.slice(place).release();
                 rope.push(header.bytes);
                 rope.push(spool.slice(new.stored.clone()));
             }
