@@ -30,13 +30,20 @@ impl Lock {
         let mut way: Vec<&Path> = real_directory.ancestors().collect();
         way.reverse();
         let lock = |path: &Path| {
-            // Windows locks no directory, so there all runs take turns.
-            let file = match cfg!(windows) {
-                true if path != real_directory => return None,
-                true => File::create(std::env::temp_dir().join("obundle.lock")).ok()?,
-                false => File::open(path).ok()?,
-            };
             let is_own = path == real_directory;
+            let file = if cfg!(windows) {
+                // Windows locks no directory, so there all runs take turns.
+                let mut options = File::options();
+                let shared_name = is_own.then(|| std::env::temp_dir().join("obundle.lock"))?;
+                options
+                    .write(true)
+                    .create(true)
+                    .truncate(false)
+                    .open(shared_name)
+                    .ok()?
+            } else {
+                File::open(path).ok()?
+            };
             let attempt = if is_own {
                 file.try_lock()
             } else {
