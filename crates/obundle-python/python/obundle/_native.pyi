@@ -224,6 +224,7 @@ class _Rewritten(_Document):
     removed: list[_File]
     needs: _Needs
     ptx_dropped: list[str]
+    warnings: list[str]
 
 def images(path: _Path, target: _Words | None = None) -> Iterator[Image]: ...
 def kernels(
