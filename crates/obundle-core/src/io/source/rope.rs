@@ -119,8 +119,8 @@ impl Rope {
                 Piece::Bytes(bytes) => bytes.copy_to(bytes.len() - left as usize, part)?,
                 Piece::Zeros => part.fill(0),
             }
-            position = position + part.len() as u64;
-            index = index + 1;
+            position += part.len() as u64;
+            index += 1;
             buffer = rest;
         }
         Ok(())
