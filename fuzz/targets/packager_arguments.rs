@@ -1,11 +1,13 @@
 #![no_main]
 #![allow(dead_code)]
 
-#[path = "../../src/packager/arguments.rs"]
+#[path = "../../src/dropin/packager/arguments.rs"]
 mod arguments;
-#[path = "../../src/compat"]
-mod compat {
-    pub mod syntax;
+#[path = "../../src/dropin"]
+mod dropin {
+    pub mod bundler {
+        pub mod syntax;
+    }
 }
 
 use arguments::{Parsed, parse};

@@ -20,10 +20,11 @@ fn the_saving_is_the_least_that_gains_a_wave() {
 
 #[test]
 fn limits_that_coincide_are_named_together() {
+    // Five groups fit into 64 KiB with 25 blocks of 512 bytes each.
     let both = advice("amd/waves.co", "v104", Launch::new(None, 16 * 1024));
     assert_eq!(
         both.unwrap(),
-        "8 fewer registers and 3277 fewer bytes of shared memory give 5 waves"
+        "8 fewer registers and 3584 fewer bytes of shared memory give 5 waves"
     );
 }
 

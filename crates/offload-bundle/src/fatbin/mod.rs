@@ -23,8 +23,8 @@ pub struct Fatbin<'data> {
 impl<'data> Fatbin<'data> {
     /// Reads the fatbin at the start of `data`. More may follow it: see [`size`](Self::size).
     ///
-    /// The entries must fill the stated size exactly, which makes this a reliable test of a
-    /// [`candidates`](Self::candidates) hit.
+    /// The entries must fill the stated size exactly, which makes this a reliable test of
+    /// whether a magic number among other data starts a fatbin.
     pub fn parse(data: &'data [u8], limits: &Limits) -> Result<Self> {
         let header = slice(data, "the fatbin header", 0, HEADER_LEN)?;
         if header.starts_with(&SIGNATURE[..4])

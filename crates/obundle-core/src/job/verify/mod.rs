@@ -92,7 +92,7 @@ impl Finding {
 ///
 /// let mut options = Options::default();
 /// options.checks = Checks::Everything;
-/// let walk = Walk::new(&["dist/app.whl".into()], &options);
+/// let walk = Walk::new(&["dist/app.whl"], &options);
 /// let report = verify(&walk, &Request::default(), |_| Ok::<_, ()>(())).unwrap();
 /// assert!(report.passes);
 /// ```
