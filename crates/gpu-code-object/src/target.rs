@@ -134,6 +134,11 @@ impl Target {
         self.kind == Kind::Spirv
     }
 
+    /// Whether it ends in `a` or `f`, and so uses what only some of NVIDIA's GPUs have.
+    pub fn has_suffix(&self) -> bool {
+        matches!(self.kind, Kind::Nvidia { suffix, .. } if suffix != Suffix::None)
+    }
+
     /// The name that nvcc gives to PTX for this target: `compute_90a` for
     /// `sm_90a`. AMD targets come back unchanged.
     pub fn to_virtual(&self) -> Target {

@@ -80,7 +80,7 @@ pub fn print(out: &mut Out, gpu: &Gpu, all: &[Package], long: bool) -> io::Resul
 
 fn print_package(out: &mut Out, package: &Package, long: bool) -> io::Result<()> {
     let style = match package.verdict {
-        PackageVerdict::Like(verdict) => style(verdict),
+        PackageVerdict::Plain(verdict) => style(verdict),
         _ => DOUBTFUL,
     };
     let word = out

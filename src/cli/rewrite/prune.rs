@@ -24,7 +24,7 @@ pub struct Args {
     /// Also shrink what stays
     #[arg(long)]
     compress: bool,
-    /// Exit with status 1 if code had to stay that was to be dropped, or a file could not be read
+    /// Exit with status 1 if code had to stay that was to be dropped, a file could not be read, or a library has nothing for a kept GPU
     #[arg(long)]
     strict: bool,
     #[command(flatten)]
@@ -58,7 +58,9 @@ pub fn run(args: &Args) -> Result<Status> {
         done => done?,
     };
     report::print(&done, &summary(&done, &keep), shared)?;
-    Ok(Status::Done.with_finding(args.strict && (done.undropped > 0 || done.unread > 0)))
+    Ok(Status::Done.with_finding(
+        args.strict && (done.undropped > 0 || done.unread > 0 || !done.unserved.is_empty()),
+    ))
 }
 
 fn summary(done: &Report, keep: &Keep) -> Vec<String> {

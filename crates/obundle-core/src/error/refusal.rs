@@ -36,6 +36,8 @@ pub enum Refusal {
     NoSuchKind,
     /// Pruning would leave the file with no device code.
     NothingToKeep,
+    /// A GPU that was dropped would still pass a check.
+    HidesLoss,
     /// A GPU would load another image afterwards.
     ChoiceChanges,
     /// A runtime or a linker that has to be served would not take the result, for this reason.
@@ -84,6 +86,7 @@ impl fmt::Display for Refusal {
             Refusal::NoSuchCompression => "of a kind that does not have this compression",
             Refusal::NoSuchKind => "of a kind that cannot hold such an image",
             Refusal::NothingToKeep => "in files that have nothing for the kept GPUs",
+            Refusal::HidesLoss => "in files that lack so many kernels for a kept GPU that, once pruned, they would pass for a dropped one",
             Refusal::ChoiceChanges => "in which a kept GPU would pick another image",
             Refusal::Runtime(reason) => reason,
             Refusal::OtherArguments(kernels) => {

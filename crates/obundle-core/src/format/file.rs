@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use gpu_code_object::NvidiaIr;
+use gpu_code_object::{NvidiaIr, Vendor};
 use rayon::prelude::*;
 
 use crate::error::{Cause, Refusal};
@@ -220,6 +220,10 @@ pub enum Absence {
     Undecodable(&'static str),
     /// NVIDIA's intermediate code, which is scrambled, and which only a user's own build or OptiX reads.
     NvidiaIr(NvidiaIr),
+    /// LLVM bitcode for this vendor's GPUs, which only a compiler reads.
+    GpuBitcode(Vendor),
+    /// A directory with this symbolic link, which is named as a library and leads nowhere.
+    Dangling(PathBuf),
     /// It matches one of [`Options::exclude`](crate::Options::exclude), and was not read.
     Excluded,
     /// A directory that shares files with an earlier path of the walk, under which they count.
@@ -235,7 +239,17 @@ impl Absence {
                 | Absence::Partly(_)
                 | Absence::Undecodable(_)
                 | Absence::NvidiaIr(_)
+                | Absence::GpuBitcode(_)
         )
+    }
+
+    /// Whose GPUs it is for, if it is code that only a compiler or a linker reads.
+    pub(crate) fn intermediate_vendor(&self) -> Option<Vendor> {
+        match self {
+            Absence::NvidiaIr(_) => Some(Vendor::Nvidia),
+            Absence::GpuBitcode(vendor) => Some(*vendor),
+            _ => None,
+        }
     }
 }
 
@@ -250,6 +264,19 @@ impl fmt::Display for Absence {
             }
             Absence::NvidiaIr(ir) => {
                 write!(f, "it is NVIDIA's {ir}, which only its compiler can read")
+            }
+            Absence::GpuBitcode(vendor) => {
+                write!(
+                    f,
+                    "it is LLVM bitcode for {vendor} GPUs, which only a compiler can read"
+                )
+            }
+            Absence::Dangling(link) => {
+                write!(
+                    f,
+                    "no device code found, but the link {} leads nowhere",
+                    link.display()
+                )
             }
             Absence::Excluded => write!(f, "it is excluded"),
             Absence::Repeated => {

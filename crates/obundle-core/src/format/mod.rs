@@ -15,6 +15,7 @@ use gpu_code_object::Format as Code;
 use offload_bundle::Format;
 
 use crate::error::Cause;
+pub(crate) use archive::unread::is_named_as_code;
 use file::{Absence, FileFormat, Input, Sink};
 use image_info::Kind;
 pub(crate) use kpack::Marker;
@@ -45,7 +46,7 @@ pub(crate) fn recognise(data: &[u8]) -> Option<&'static dyn FileFormat> {
 
 /// Whether a file that starts with these 4 KiB has to be read whole.
 pub(crate) fn is_wanted(prefix: &[u8]) -> bool {
-    recognise(prefix).is_some() || is_all_comments(prefix)
+    recognise(prefix).is_some() || is_all_comments(prefix) || host::embedded::wraps_code(prefix)
 }
 
 /// The kind of code object that `data` is. PTX can start with any length of comment.
@@ -62,19 +63,31 @@ fn is_all_comments(prefix: &[u8]) -> bool {
     prefix.len() >= Format::PREFIX_LEN && Code::needs_more(prefix)
 }
 
-/// Lists a file that no format recognises. Only one that the caller named is searched, because
-/// the documentation in a tree holds examples of PTX.
+/// Lists a file that no format recognises. It is searched only if the caller named it or its start
+/// shows device code, because weights are large and documentation holds examples of PTX.
 pub(crate) fn list_unrecognised(
     input: &Input<'_>,
     name: &str,
     is_named: bool,
     sink: &mut dyn Sink,
 ) -> Result<Option<Absence>, Cause> {
-    let absence = archive::unread::describe(input.bytes, name, is_named);
-    if absence.is_none() && is_named {
-        host::embedded::list(input, 0..input.bytes.len(), sink)?;
+    if let Some(absence) = archive::unread::describe(input.bytes, name, is_named) {
+        return Ok(Some(absence));
     }
-    Ok(absence)
+    let is_searched = is_named || host::embedded::wraps_code(input.bytes);
+    if is_searched && host::embedded::list(input, 0..input.bytes.len(), sink)? > 0 {
+        return Ok(None);
+    }
+    Ok(archive::unread::describe_misnamed(
+        input.bytes,
+        name,
+        is_named,
+    ))
+}
+
+/// Whether `data` is a program or a shared library, going by the type field of an ELF header.
+pub(crate) fn is_linked(data: &[u8]) -> bool {
+    data.starts_with(b"MZ") || data.starts_with(b"\x7fELF") && matches!(data.get(16), Some(2 | 3))
 }
 
 pub(crate) fn is_zip(data: &[u8]) -> bool {

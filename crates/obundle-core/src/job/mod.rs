@@ -6,6 +6,7 @@ pub mod check;
 #[allow(missing_docs, reason = "to be documented")]
 pub mod coverage;
 pub mod diff;
+mod owners;
 mod reading;
 pub mod rewrite;
 pub mod size;

@@ -36,6 +36,8 @@ pub struct Options {
     pub skims: bool,
     /// Whether a kpack archive also lists the code that libraries in the same tree refer to.
     pub(crate) lists_whole_kpacks: bool,
+    /// Whether a file in a directory is read again under each of its hard links.
+    pub(crate) lists_hard_links: bool,
     /// Whether the files of version control are left out, as if they were excluded.
     pub(crate) skips_version_control: bool,
 }

@@ -3,6 +3,7 @@
 //! A kind of manifest is one file here, and one entry in [`FORMATS`]. It is then kept true in
 //! archives and in installed trees alike.
 
+pub mod editable;
 pub mod wheel;
 
 use std::cmp::Reverse;

@@ -231,6 +231,11 @@ impl Container {
             || self.is_embedded() && (self.0.place.section.is_some() || !is_host_file())
     }
 
+    pub(crate) fn is_first_in_section(&self) -> bool {
+        let place = &self.0.place;
+        (place.section.as_ref()).is_some_and(|section| section.range.start == place.extent.start)
+    }
+
     /// Whether it lies in a section that only a device link reads.
     pub fn is_in_prelink_section(&self) -> bool {
         let section = self.0.place.section.as_ref();

@@ -4,6 +4,7 @@ use std::collections::{HashSet, VecDeque};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use crate::format::is_named_as_code;
 use crate::io::os::{Identity, identity};
 use crate::options::Options;
 
@@ -12,6 +13,8 @@ pub struct Files {
     pub found: Vec<(PathBuf, io::Result<u64>)>,
     /// Whether something was left out because an earlier path has it.
     pub has_repeats: bool,
+    /// The first symbolic link that is named as a library and leads nowhere.
+    pub dangling: Option<PathBuf>,
 }
 
 /// Leaves out what is in `earlier`, and adds to it all that is not excluded.
@@ -25,14 +28,17 @@ pub fn files(root: &Path, options: &Options, earlier: &mut HashSet<Identity>) ->
     let skipped = skipped.and_then(|path| identity(path, &fs::metadata(path).ok()?).ok());
     let (mut stack, mut files) = (vec![root.to_owned()], Vec::new());
     let (mut excluded, mut links) = (VecDeque::new(), VecDeque::new());
+    let mut dangling = None;
     while let Some(path) =
         (stack.pop().or_else(|| excluded.pop_front())).or_else(|| links.pop_front())
     {
         let mut len_if_new_file = || -> io::Result<Option<u64>> {
             let metadata = fs::metadata(&path)?;
             let identity = identity(&path, &metadata)?;
+            let is_wanted_again =
+                || options.lists_hard_links && metadata.is_file() && !path.is_symlink();
             if path != root && Some(&identity) == skipped.as_ref()
-                || !seen.insert(identity.to_owned())
+                || !seen.insert(identity.to_owned()) && !is_wanted_again()
             {
                 return Ok(None);
             }
@@ -57,7 +63,12 @@ pub fn files(root: &Path, options: &Options, earlier: &mut HashSet<Identity>) ->
             Ok(metadata.is_file().then_some(metadata.len()))
         };
         match len_if_new_file().transpose() {
-            Some(Err(error)) if error.kind() == io::ErrorKind::NotFound && path.is_symlink() => {}
+            Some(Err(error)) if error.kind() == io::ErrorKind::NotFound && path.is_symlink() => {
+                let name = path.file_name().unwrap_or_default().to_string_lossy();
+                if is_named_as_code(&name) && !options.excludes_file(&path, Some(root)) {
+                    dangling.get_or_insert(path);
+                }
+            }
             Some(len) => files.push((path, len)),
             None => {}
         }
@@ -66,6 +77,7 @@ pub fn files(root: &Path, options: &Options, earlier: &mut HashSet<Identity>) ->
     Files {
         found: files,
         has_repeats,
+        dangling,
     }
 }
 

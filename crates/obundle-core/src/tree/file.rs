@@ -189,6 +189,11 @@ impl File {
         allowed.as_ref().as_ref().map_err(Refusal::clone)
     }
 
+    /// Whether it is a program or a shared library.
+    pub(crate) fn is_linked(&self) -> bool {
+        self.load().is_ok_and(|bytes| format::is_linked(&bytes))
+    }
+
     /// Whether one of [`Options::exclude`] matches it.
     pub(crate) fn is_excluded(&self) -> bool {
         let (location, options) = (self.location(), self.options());

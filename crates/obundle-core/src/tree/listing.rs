@@ -94,7 +94,8 @@ impl File {
         });
         Listing {
             children: children.collect(),
-            absence: files.has_repeats.then_some(Absence::Repeated),
+            absence: (files.dangling.map(Absence::Dangling))
+                .or(files.has_repeats.then_some(Absence::Repeated)),
         }
     }
 

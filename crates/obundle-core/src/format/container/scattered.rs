@@ -99,3 +99,28 @@ impl Payloads for Scattered {
         Ok(())
     }
 }
+
+/// A container of one image, which is a zstd frame if it has a `plain_size`.
+pub fn single(
+    file: &Bytes,
+    architecture: &str,
+    range: std::ops::Range<usize>,
+    plain_size: Option<u64>,
+) -> Extent {
+    let stored = file.slice(range.clone());
+    let mut info = ImageInfo::labelled("", range.len() as u64);
+    if let Some(size) = plain_size {
+        (info.size, info.compression) = (size, Some(Method::Zstd));
+    }
+    stored.release();
+    let table = Scattered {
+        layout: Layout::Embedded,
+        images: [StoredImage { info, stored }].into(),
+        architecture: architecture.to_owned(),
+        external: None,
+    };
+    Extent {
+        is_embedded: true,
+        ..Extent::listed(range.start, table.size(range.len() as u64), table)
+    }
+}

@@ -3,15 +3,17 @@
 //! A hit that does not parse whole is data that looks alike, as are the signatures in a library that
 //! itself reads fatbins.
 
+use std::io::Read;
 use std::ops::Range;
 use std::sync::LazyLock;
 
 use aho_corasick::{AhoCorasick, MatchKind};
 use gpu_code_object::{CodeObject, embedded_starts};
 use offload_bundle::{Error, Format};
+use zstd::zstd_safe;
 
 use crate::error::Cause;
-use crate::format::container::{Extent, Handle, Size, bare};
+use crate::format::container::{Extent, Handle, Size, bare, scattered};
 use crate::format::file::{Input, Sink};
 use crate::format::scan::{MAX_FAILURES, measure, search};
 
@@ -21,13 +23,25 @@ const BUNDLE: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
 const COMPRESSED_BUNDLE: &[u8] = b"CCOB";
 const FATBIN: &[u8] = b"\x50\xed\x55\xba\x01\0\x10\0";
 const OFFLOAD_BINARY: &[u8] = b"\x10\xff\x10\xad";
+/// cuBLASLt stores some cubins as bare frames.
+const ZSTD: &[u8] = b"\x28\xb5\x2f\xfd";
+/// How IREE starts an executable for HIP or CUDA.
+const IREE: [&[u8]; 2] = [b"HIP1", b"CDA1"];
 
 /// One SIMD pass finds them all, and stops at the first, so a container's contents are never read.
 static SIGNATURES: LazyLock<AhoCorasick> = LazyLock::new(|| {
     AhoCorasick::builder()
         .match_kind(MatchKind::LeftmostFirst)
-        .build([ELF, PTX, BUNDLE, COMPRESSED_BUNDLE, FATBIN, OFFLOAD_BINARY])
-        .expect("six short patterns are within any limit")
+        .build([
+            ELF,
+            PTX,
+            BUNDLE,
+            COMPRESSED_BUNDLE,
+            FATBIN,
+            OFFLOAD_BINARY,
+            ZSTD,
+        ])
+        .expect("seven short patterns are within any limit")
 });
 
 enum Hit {
@@ -39,18 +53,44 @@ enum Hit {
     CostlyLookalike,
 }
 
-/// Tells `sink` all that lies in `range`.
-pub fn list(input: &Input<'_>, mut range: Range<usize>, sink: &mut dyn Sink) -> Result<(), Cause> {
+/// Whether a file is a cache entry or a module that has device code behind a short header.
+pub fn wraps_code(data: &[u8]) -> bool {
+    let start = &data[..data.len().min(Format::PREFIX_LEN)];
+    let is_code = |at: usize| match &start[at..] {
+        rest if rest.starts_with(ELF) => gpu_code_object::Format::detect(rest).is_some(),
+        rest => rest.starts_with(FATBIN) || rest.strip_prefix(BUNDLE).is_some_and(is_count),
+    };
+    IREE.iter().any(|magic| start.starts_with(magic))
+        || SIGNATURES
+            .find_iter(start)
+            .any(|found| is_code(found.start()))
+}
+
+/// As a string, a bundle's signature is followed by text or padding, and not by a count of entries.
+fn is_count(table: &[u8]) -> bool {
+    (table.first_chunk()).is_some_and(|count| (1..1 << 32).contains(&u64::from_le_bytes(*count)))
+}
+
+/// Tells `sink` all that lies in `range`, and returns how many things those are.
+pub fn list(
+    input: &Input<'_>,
+    mut range: Range<usize>,
+    sink: &mut dyn Sink,
+) -> Result<usize, Cause> {
     let find = |data: &[u8]| SIGNATURES.find(data).map(|found| found.start());
-    let mut failures = 0;
+    let (mut found, mut failures) = (0, 0);
     while let Some(at) = search(input.bytes, range.clone(), find) {
         let data = &input.bytes[..range.end];
         let hit = match &data[at..] {
             rest if rest.starts_with(ELF) => elf(data, at),
             rest if rest.starts_with(PTX) => ptx(data, range.start..at),
+            rest if rest.starts_with(ZSTD) => {
+                frame(input, at..range.end).map_or(Hit::Lookalike, Hit::Found)
+            }
             _ => container(input, at..range.end),
         };
         range.start = at + 1;
+        found += usize::from(matches!(hit, Hit::Found(_) | Hit::Damaged(_)));
         match hit {
             Hit::Found(mut extent) => {
                 (range.start, extent.is_embedded) = (extent.range().end, true);
@@ -69,7 +109,25 @@ pub fn list(input: &Input<'_>, mut range: Range<usize>, sink: &mut dyn Sink) -> 
             return Err(Cause::Damaged(problem));
         }
     }
-    Ok(())
+    Ok(found)
+}
+
+/// The zstd frame at the start of `room`, if it states its length and holds a code object.
+fn frame(input: &Input<'_>, room: Range<usize>) -> Option<Extent> {
+    let (data, mut start) = (&input.bytes[room.clone()], [0; 64]);
+    let size = zstd_safe::get_frame_content_size(data).ok()??;
+    zstd::Decoder::with_buffer(data)
+        .ok()?
+        .read_exact(&mut start)
+        .ok()?;
+    gpu_code_object::Format::detect(&start).filter(|_| start.starts_with(ELF))?;
+    let end = room.start + zstd_safe::find_frame_compressed_size(data).ok()?;
+    Some(scattered::single(
+        input.bytes,
+        "",
+        room.start..end,
+        Some(size),
+    ))
 }
 
 fn code_object(data: &[u8], start: usize) -> Option<Hit> {
@@ -104,9 +162,7 @@ fn ptx(data: &[u8], before: Range<usize>) -> Hit {
 fn container(input: &Input<'_>, range: Range<usize>) -> Hit {
     let rest = &input.bytes[range.clone()];
     let is_plausible = match rest.strip_prefix(BUNDLE) {
-        // As a string, the signature is followed by text or padding, and not by a count of entries.
-        Some(table) => (table.first_chunk())
-            .is_some_and(|count| (1..1 << 32).contains(&u64::from_le_bytes(*count))),
+        Some(table) => is_count(table),
         None => Format::find(&rest[..rest.len().min(8)]) == Some(0),
     };
     if !is_plausible {

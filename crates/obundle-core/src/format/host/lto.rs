@@ -1,6 +1,7 @@
 //! Objects for link-time optimisation, whose device code is in a compiler's own encoding until the
 //! link. Only their symbol names can be read, and those show whether there is any.
 
+use gpu_code_object::Vendor;
 use memchr::memmem;
 use offload_bundle::host::{Object, Section};
 
@@ -18,6 +19,18 @@ const DEVICE_SYMBOLS: [&str; 7] = [
     "llvm.embedded.object",
     ".offloading.",
     "omp_offloading",
+];
+
+/// How the compilers' own libraries of functions are named. They have no kernels, and suit any GPU.
+const DEVICE_LIBRARIES: [&str; 8] = [
+    "libdevice.",
+    "ocml.",
+    "ockl.",
+    "oclc_",
+    "opencl.",
+    "hip.",
+    "asanrtl.",
+    "libomptarget",
 ];
 
 fn has_any(data: &[u8], words: &[&str]) -> bool {
@@ -41,10 +54,17 @@ impl FileFormat for Bitcode {
     /// The string table is plain bytes, and holds the triple as well as the names.
     fn list(&self, input: &Input<'_>, _: &mut dyn Sink) -> Result<Option<Absence>, Cause> {
         let is_for_host = has_any(input.bytes, &["-linux-", "-windows-"]);
-        Ok(match is_for_host {
-            true => has_any(input.bytes, &DEVICE_SYMBOLS).then_some(HOST_OBJECT),
-            false => Some(Absence::Unopened("bare LLVM bitcode")),
-        })
+        if is_for_host {
+            return Ok(has_any(input.bytes, &DEVICE_SYMBOLS).then_some(HOST_OBJECT));
+        }
+        let name = input.place.file_name();
+        let is_device_library = DEVICE_LIBRARIES.iter().any(|it| name.starts_with(it));
+        let has_triple = |(triple, _): &(&str, Vendor)| has_any(input.bytes, &[triple]);
+        let triples = [("nvptx", Vendor::Nvidia), ("amdgcn-", Vendor::Amd)];
+        Ok(Some(match triples.into_iter().find(has_triple) {
+            Some((_, vendor)) if !is_device_library => Absence::GpuBitcode(vendor),
+            _ => Absence::Unopened("bare LLVM bitcode"),
+        }))
     }
 }
 

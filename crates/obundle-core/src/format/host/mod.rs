@@ -82,8 +82,16 @@ impl FileFormat for Host {
         if wrapped.is_none() && object.sections().iter().any(Section::is_entry) {
             sink.container(Extent::whole(&sections::Sections, input.bytes))?;
         }
+        let has = |name: &[u8]| object.sections().iter().any(|it| it.name == name);
+        let holds_code = |it: &Section<'_>| it.holds_containers() || it.is_entry();
         if let Some(marker) = marker {
             absence = marker.list(input, sink)?.or(absence);
+        } else if has(b".hipFatBinSegment")
+            && crate::format::is_linked(input.bytes)
+            && !object.sections().iter().any(holds_code)
+        {
+            let text = "it registers device code that it does not hold, as without a device link";
+            absence = Some(Absence::Elsewhere(text.into()));
         }
         Ok(absence.or_else(|| lto::in_gcc_sections(input.bytes, &object)))
     }

@@ -3,16 +3,16 @@
 use std::ops::Range;
 
 use gpu_code_object::CodeObject;
+use offload_bundle::Format;
 use offload_bundle::host::{self, Object, Section};
-use offload_bundle::{Format, Method};
 use zstd::zstd_safe;
 
 use super::embedded;
 use crate::error::Cause;
-use crate::format::container::scattered::{Scattered, StoredImage};
-use crate::format::container::{self, Extent, Layout};
+use crate::format::container::scattered::single;
+use crate::format::container::{self, Extent};
 use crate::format::file::*;
-use crate::format::image_info::{ImageInfo, Kind};
+use crate::format::image_info::Kind;
 use crate::format::scan;
 
 /// A file whose entry sections hold finished images, and not the input of a device link.
@@ -75,9 +75,9 @@ fn list_without_table(
     };
     let (range, data) = (start..range.end, &input.bytes[start..range.end]);
     if container::recognise(data).is_some() || crate::format::code_format(data).is_some() {
-        return embedded::list(input, range, sink);
+        return embedded::list(input, range, sink).map(drop);
     }
-    sink.container(single(input, architecture, range, None))
+    sink.container(single(input.bytes, architecture, range, None))
 }
 
 /// The image of `size` bytes at the start of `room`.
@@ -95,7 +95,12 @@ fn image(
         })?;
         let declared = zstd_safe::get_frame_content_size(data).ok().flatten();
         let size = Some(declared.unwrap_or(size));
-        return Ok(single(input, architecture, start..start + stored, size));
+        return Ok(single(
+            input.bytes,
+            architecture,
+            start..start + stored,
+            size,
+        ));
     }
     if size > data.len() as u64 {
         let problem = "the image table gives an image more bytes than it has";
@@ -107,7 +112,7 @@ fn image(
             is_embedded: true,
             ..extent
         }),
-        None => Ok(single(input, architecture, range, None)),
+        None => Ok(single(input.bytes, architecture, range, None)),
     }
 }
 
@@ -121,30 +126,5 @@ pub fn bare(input: &Input<'_>, room: Range<usize>) -> Option<Extent> {
         Kind::Nested => return None,
         _ => scan::search(input.bytes, room.clone(), Format::find).unwrap_or(room.end),
     };
-    (end > room.start).then(|| single(input, "", room.start..end, None))
-}
-
-/// A container of one image, which is a zstd frame if it has a `plain_size`.
-fn single(
-    input: &Input<'_>,
-    architecture: &str,
-    range: Range<usize>,
-    plain_size: Option<u64>,
-) -> Extent {
-    let stored = input.bytes.slice(range.clone());
-    let mut info = ImageInfo::labelled("", range.len() as u64);
-    if let Some(size) = plain_size {
-        (info.size, info.compression) = (size, Some(Method::Zstd));
-    }
-    stored.release();
-    let table = Scattered {
-        layout: Layout::Embedded,
-        images: [StoredImage { info, stored }].into(),
-        architecture: architecture.to_owned(),
-        external: None,
-    };
-    Extent {
-        is_embedded: true,
-        ..Extent::listed(range.start, table.size(range.len() as u64), table)
-    }
+    (end > room.start).then(|| single(input.bytes, "", room.start..end, None))
 }

@@ -89,6 +89,19 @@ impl Answer {
         gpus.iter().enumerate().map(answer).collect()
     }
 
+    pub(super) fn unknown(file: Location, gpu: &Gpu, reason: &str) -> Answer {
+        Answer {
+            file,
+            gpu: gpu.clone(),
+            judgement: Judgement {
+                reason: reason.into(),
+                ..Judgement::default()
+            },
+            otherwise: Vec::new(),
+            is_for_empty_path: false,
+        }
+    }
+
     /// Something with the same keys, for the header of a table that has no rows.
     pub fn blank() -> impl Serialize {
         Row::default()

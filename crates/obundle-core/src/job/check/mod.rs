@@ -2,29 +2,33 @@
 
 mod answer;
 mod budget;
-mod owners;
 mod package;
+mod verdict;
 
 use gpu_code_object::{DriverVersion, Gpu, Launch, RocmVersion, Vendor};
 use regex::bytes::Regex;
 use serde::Serialize;
 
+use crate::error::Location;
 use crate::format::file::Absence;
 use crate::job::coverage::{AssessedFile, Assessment, Assessor, Candidates, Files, Verdict};
+use crate::job::owners::{Index, Owners};
 use crate::kernel::names::Names;
+use crate::package::editable;
 use crate::tree::Container;
 use crate::tree::walk::{Event, Reader, Walk};
 pub use answer::{Answer, assumption};
 pub use budget::{Budget, Budgets, Violation};
 use budget::{Gauge, Measured};
-use owners::Owners;
-pub use package::{Package, PackageVerdict, has_code_for_vendor};
+pub use package::{Package, has_code_for_vendor};
+pub use verdict::PackageVerdict;
 
 /// What to check, and what to accept.
 #[derive(Clone, Default)]
 pub struct Request {
     /// Each with the ROCm or driver that it runs under.
     pub gpus: Vec<Gpu>,
+    /// The limits that kernels are held to.
     pub budgets: Budgets,
     /// The launch that occupancy is worked out for.
     pub launch: Launch,
@@ -32,7 +36,9 @@ pub struct Request {
     pub name: Option<Regex>,
     /// Whether packages decide if the check passes, and not files.
     pub by_package: bool,
+    /// Whether to accept the verdict `partial`.
     pub allow_partial: bool,
+    /// Whether to accept the verdict `unknown`, and figures that a file does not record.
     pub allow_unknown: bool,
     /// Whether to refuse the packages that are selective or for the other vendor.
     pub strict: bool,
@@ -47,12 +53,14 @@ pub fn under(gpu: Gpu, rocm: Option<RocmVersion>, driver: Option<DriverVersion>)
     }
 }
 
+/// What [`check`] found.
 #[derive(Default, Serialize)]
 pub struct Report {
     /// For each file and GPU, in input order.
     pub results: Vec<Answer>,
     /// For each GPU and package, the worst first. Empty unless [`Request::by_package`].
     pub packages: Vec<Package>,
+    /// The kernels that break a budget.
     pub violations: Vec<Violation>,
     /// The kernels that were held to the budgets.
     pub budgeted: u64,
@@ -101,32 +109,54 @@ pub fn check<E>(
     };
 
     let (mut tally, mut files) = (Tally::default(), Files::default());
-    walk.with_whole_directories().run(inspect, |event| {
-        match event {
-            Event::Item((assessment, kept)) => files.add(assessment, kept),
-            Event::Error(error) => {
-                files.add_error(&error);
-                observe(&Event::Error(error))?;
-            }
-            Event::FileEnd(end) => {
-                observe(&Event::FileEnd(end.clone()))?;
-                let may_hide_code = tally.owners.add(&end);
-                tally.has_read |= !matches!(end.absence, Some(Absence::Excluded));
-                if let Some(file) = files.end(end) {
-                    tally.add(request, file, may_hide_code);
-                }
-            }
-            Event::Progress(bytes, location) => observe(&Event::Progress(bytes, location))?,
+    let mut owners = Owners::default();
+    let mut take = |event, owners: &mut Owners, tally: &mut Tally| match event {
+        Event::Item((assessment, kept)) => {
+            files.add(assessment, kept);
+            Ok(())
         }
-        Ok(())
-    })?;
-    Ok(tally.finish(request))
+        Event::Error(error) => {
+            files.add_error(&error);
+            observe(&Event::Error(error))
+        }
+        Event::FileEnd(end) => {
+            observe(&Event::FileEnd(end.clone()))?;
+            let may_hide_code = owners.add(&end);
+            tally.has_read |= !matches!(end.absence, Some(Absence::Excluded));
+            if let Some(file) = files.end(end) {
+                tally.add(request, file, may_hide_code);
+            }
+            Ok(())
+        }
+        Event::Progress(bytes, location) => observe(&Event::Progress(bytes, location)),
+    };
+    (walk.with_every_name()).run(inspect, |event| take(event, &mut owners, &mut tally))?;
+
+    let index = owners.index();
+    let (sources, gone): (Vec<_>, Vec<_>) = index.sources.iter().partition(|it| it.is_dir());
+    let mut options = walk.options().clone();
+    let lost = (index.lost.iter()).filter(|it| !options.excludes_file(it, it.ancestors().last()));
+    let lost = lost.map(|path| (path, "its package lists it, but it is not there"));
+    let gone = gone
+        .into_iter()
+        .map(|path| (path, "a package is imported from it, but it is not there"));
+    for (path, reason) in lost.chain(gone) {
+        let unknown = |gpu| Answer::unknown(Location::of_path(path), gpu, reason);
+        tally
+            .report
+            .results
+            .extend(request.gpus.iter().map(unknown));
+    }
+    options.exclude.extend(editable::FOREIGN.map(String::from));
+    let mut in_sources = Owners::default();
+    Walk::new(&sources, &options).run(inspect, |event| take(event, &mut in_sources, &mut tally))?;
+    owners.gpu_files.append(&mut in_sources.gpu_files);
+    Ok(tally.finish(request, &owners, &index))
 }
 
 #[derive(Default)]
 struct Tally {
     report: Report,
-    owners: Owners,
     has_read: bool,
     has_kernels: bool,
 }
@@ -168,10 +198,10 @@ impl Tally {
             (request.budgets).collect(&mut file, request.gpus.len(), &mut report.violations);
     }
 
-    fn finish(self, request: &Request) -> Report {
+    fn finish(self, request: &Request, owners: &Owners, index: &Index) -> Report {
         let mut report = self.report;
         if request.by_package {
-            report.packages = package::judge_all(&self.owners, &report.results, request);
+            report.packages = package::judge_all(owners, index, &report.results, request);
         }
         report.nothing_judged = match &request.name {
             _ if !self.has_read => Some("every file is excluded".into()),
@@ -205,6 +235,7 @@ impl Request {
         let Some(pattern) = &self.name else {
             return true;
         };
+        container.host_names.clear();
         let mut is_readable = false;
         for kernels in (container.images.iter_mut()).filter_map(|image| image.kernels.as_mut()) {
             kernels.retain(|name| name.matches(pattern));
@@ -224,7 +255,7 @@ impl Request {
 
     fn accepts_packages(&self, packages: &[Package]) -> bool {
         packages.iter().all(|package| match package.verdict {
-            PackageVerdict::Like(verdict) => self.accepts(verdict),
+            PackageVerdict::Plain(verdict) => self.accepts(verdict),
             PackageVerdict::Selective => !self.strict,
             PackageVerdict::OtherVendor => {
                 !self.strict && has_code_for_vendor(packages, &package.gpu)

@@ -2,56 +2,32 @@
 
 use std::cmp::Reverse;
 
-use gpu_code_object::{Gpu, Needs};
+use gpu_code_object::{Gpu, Needs, Vendor};
 use serde::{Serialize, Serializer};
 
 use super::Request;
 use super::answer::Answer;
-use super::owners::{Owner, Owners};
+use super::verdict::{PackageVerdict, Part, parts};
 use crate::error::{FileName, Location};
-use crate::job::coverage::{Judgement, Verdict};
-use crate::wording::{counted, grouped};
+use crate::job::coverage::{Judgement, Role, Verdict};
+use crate::job::owners::{Index, Owner, Owners};
+use crate::library::GpuFile;
+use crate::wording::{counted, grouped, listed};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum PackageVerdict {
-    /// One that a file can have too.
-    Like(Verdict),
-    /// It has code for the GPU, and some kernels or whole files only for others.
-    Selective,
-    /// It has device code, none of it for the GPU's vendor.
-    OtherVendor,
-}
-
-impl PackageVerdict {
-    pub fn name(self) -> &'static str {
-        match self {
-            PackageVerdict::Like(verdict) => verdict.name(),
-            PackageVerdict::Selective => "selective",
-            PackageVerdict::OtherVendor => "other-vendor",
-        }
-    }
-
-    /// Whether the package may well fail on the GPU.
-    pub fn is_fault(self) -> bool {
-        matches!(self, PackageVerdict::Like(verdict) if verdict >= Verdict::Unknown)
-    }
-
-    /// How early a report shows it.
-    fn urgency(self) -> impl Ord {
-        let verdict = match self {
-            PackageVerdict::Like(verdict) => Some(verdict),
-            _ => None,
-        };
-        (self.is_fault(), self == PackageVerdict::Selective, verdict)
-    }
-}
+/// How many libraries a package's line names.
+const MAX_NAMED: usize = 4;
 
 /// The verdict on one package for one GPU. It serializes as an item of `packages`.
 pub struct Package {
+    /// As `pip list` prints it, or the name of its file or path.
     pub name: String,
+    /// `None` unless its metadata tells.
     pub version: Option<String>,
+    /// The GPU that it was judged for.
     pub gpu: Gpu,
+    /// What it comes to.
     pub verdict: PackageVerdict,
+    /// Why, in one line.
     pub reason: String,
     /// The files at fault or, if it is selective, those that lack code for the GPU.
     pub files: Vec<FileName>,
@@ -99,11 +75,11 @@ impl Serialize for Package {
 
 /// Whether any of `packages` has code for the vendor of `gpu`.
 pub fn has_code_for_vendor(packages: &[Package], gpu: &Gpu) -> bool {
-    use PackageVerdict::{Like, OtherVendor};
+    use PackageVerdict::{OtherVendor, Plain};
     let has_code = |package: &Package| {
         !matches!(
             package.verdict,
-            OtherVendor | Like(Verdict::HostOnly | Verdict::Unknown)
+            OtherVendor | Plain(Verdict::HostOnly | Verdict::Unknown)
         )
     };
     packages
@@ -111,8 +87,12 @@ pub fn has_code_for_vendor(packages: &[Package], gpu: &Gpu) -> bool {
         .any(|package| package.gpu == *gpu && has_code(package))
 }
 
-pub(super) fn judge_all(owners: &Owners, results: &[Answer], request: &Request) -> Vec<Package> {
-    let index = owners.index();
+pub(super) fn judge_all(
+    owners: &Owners,
+    index: &Index,
+    results: &[Answer],
+    request: &Request,
+) -> Vec<Package> {
     let mut contents = Vec::from_iter(index.owners.iter().map(|_| Contents::default()));
     for answer in results.iter().filter(|answer| !answer.is_for_empty_path) {
         if let Some(owner) = index.owner_of(&answer.file) {
@@ -122,6 +102,12 @@ pub(super) fn judge_all(owners: &Owners, results: &[Answer], request: &Request) 
     for file in &owners.unopened {
         if let Some(owner) = index.owner_of(file) {
             contents[owner].unopened.push(file);
+        }
+    }
+    // `--name` asks about kernels, which a folder's listing does not tell.
+    for (location, file) in owners.gpu_files.iter().filter(|_| request.name.is_none()) {
+        if let Some(owner) = index.owner_of(location) {
+            contents[owner].gpu_files.push(file);
         }
     }
     let is_shown = |(owner, contents): &(&Owner, &Contents<'_>)| {
@@ -142,72 +128,51 @@ struct Contents<'a> {
     /// For all GPUs.
     answers: Vec<&'a Answer>,
     unopened: Vec<&'a Location>,
+    gpu_files: Vec<&'a GpuFile>,
 }
-
-type Rule = (PackageVerdict, fn(&Judgement) -> bool);
-
-/// The first that holds for any file decides, once some file has code for the GPU.
-const RULES: [Rule; 6] = {
-    use PackageVerdict::{Like, Selective};
-    use Verdict::*;
-    [
-        (Like(No), |file| file.is_runtime_too_old),
-        (Like(Partial), |file| {
-            file.verdict == Partial && !file.is_selective
-        }),
-        (Like(Unknown), |file| file.verdict == Unknown),
-        (Selective, |file| file.verdict >= Partial),
-        (Like(Jit), |file| file.verdict == Jit),
-        (Like(Native), |file| file.verdict == Native),
-    ]
-};
 
 impl Contents<'_> {
     fn judge(&self, owner: &Owner, gpu: &Gpu) -> Package {
         let with_code = (self.answers.iter().copied())
             .filter(|answer| answer.gpu == *gpu && answer.judgement.verdict != Verdict::HostOnly);
-        let (foreign, mut own): (Vec<_>, Vec<_>) =
+        let (foreign, own): (Vec<_>, Vec<_>) =
             with_code.partition(|answer| answer.judgement.is_other_vendor);
-        let has_code = own.iter().any(|answer| answer.judgement.has_code);
-        // As within a file, what only a link reads does not count beside code that loads.
-        own.retain(|answer| !(has_code && answer.judgement.is_intermediate));
-        let lacks_all: Rule = (PackageVerdict::Like(Verdict::No), |file| {
-            file.verdict == Verdict::No
-        });
-        let mut rules = (!has_code).then_some(lacks_all).into_iter().chain(RULES);
-        let decided = rules.find_map(|(verdict, holds)| {
-            let deciding = Vec::from_iter(
-                own.iter()
-                    .copied()
-                    .filter(|answer| holds(&answer.judgement)),
-            );
-            (!deciding.is_empty()).then_some((verdict, deciding))
-        });
+        let is_amd = gpu.vendor() == Vendor::Amd;
+        let parts = parts(gpu, &own, if is_amd { &self.gpu_files } else { &[] });
+        let worst = parts
+            .iter()
+            .map(|part| part.verdict)
+            .max_by_key(|it| it.urgency());
 
-        let (verdict, reason, files) = match decided {
-            Some((verdict, deciding)) => {
+        let (verdict, reason, files) = match worst {
+            Some(verdict) => {
+                let deciding: Vec<_> = parts.iter().filter(|it| it.verdict == verdict).collect();
                 let is_blamed = verdict.is_fault() || verdict == PackageVerdict::Selective;
-                let files = deciding
-                    .iter()
-                    .filter(|_| is_blamed)
-                    .map(|answer| &answer.file);
+                let files = deciding.iter().filter(|_| is_blamed).map(|it| &it.location);
                 (
                     verdict,
-                    explain(verdict, &deciding, &own),
-                    Vec::from_iter(files),
+                    explain(verdict, &deciding, own.len()),
+                    files.collect(),
                 )
             }
-            None if !foreign.is_empty() => {
+            None if !foreign.is_empty() || !is_amd && !self.gpu_files.is_empty() => {
                 let reason = format!(
                     "it has no {} code, in {} with device code",
                     gpu.vendor(),
-                    counted(foreign.len(), "file")
+                    counted(foreign.len().max(self.gpu_files.len()), "file")
                 );
                 (PackageVerdict::OtherVendor, reason, Vec::new())
             }
             None => self.without_code(owner),
         };
-        let needs = own.iter().map(|answer| answer.judgement.needs);
+        let is_used = |part: &&Part<'_>| {
+            part.verdict != PackageVerdict::Selective
+                || part.answer.is_some_and(|it| it.judgement.has_code)
+        };
+        let needs = parts
+            .iter()
+            .filter(is_used)
+            .filter_map(|it| Some(it.answer?.judgement.needs));
         Package {
             name: owner.name.clone(),
             version: owner.version.clone(),
@@ -221,12 +186,12 @@ impl Contents<'_> {
     }
 
     fn without_code(&self, owner: &Owner) -> (PackageVerdict, String, Vec<&Location>) {
-        let [host_only, unknown] = [Verdict::HostOnly, Verdict::Unknown].map(PackageVerdict::Like);
+        let [host_only, unknown] = [Verdict::HostOnly, Verdict::Unknown].map(PackageVerdict::Plain);
         let Some(first) = self.unopened.first() else {
             return (host_only, "no device code".into(), Vec::new());
         };
         let reason = format!(
-            "no device code found; {} of other formats, such as {}, went unread",
+            "no device code found; {}, such as {}, went unread",
             counted(self.unopened.len(), "file"),
             first.file_name()
         );
@@ -237,23 +202,33 @@ impl Contents<'_> {
     }
 }
 
-/// One line on the files that decide the verdict, among `all` that have code for the vendor.
-fn explain(verdict: PackageVerdict, deciding: &[&Answer], all: &[&Answer]) -> String {
-    let most_missing = deciding
-        .iter()
-        .min_by_key(|answer| Reverse(answer.judgement.missing.len()));
-    let Some(example) = most_missing else {
+/// One line on the parts that decide the verdict, among `files` that have code for the vendor.
+fn explain(verdict: PackageVerdict, parts: &[&Part<'_>], files: usize) -> String {
+    // What a newer runtime cures comes first, then a whole library, and then the most kernels.
+    let weight = |part: &&&Part<'_>| {
+        part.answer
+            .map_or((false, true, 0), |Answer { judgement, .. }| {
+                (
+                    judgement.is_runtime_too_old,
+                    judgement.role == Role::Library,
+                    judgement.missing.len(),
+                )
+            })
+    };
+    let Some(example) = parts.iter().rev().max_by_key(weight) else {
         return String::new();
     };
-    let name = example.file.file_name();
-    let files = match deciding.len() {
-        1 => name.clone(),
-        count => format!("{name} and {}", counted(count - 1, "more file")),
-    };
+    let name = example.location.file_name();
+    let (folders, deciding): (Vec<_>, Vec<_>) = (
+        parts.iter().filter(|part| part.answer.is_none()).collect(),
+        parts.iter().filter_map(|part| part.answer).collect(),
+    );
     match verdict {
-        PackageVerdict::Like(Verdict::Native) => {
-            format!("machine code in {}", counted(all.len(), "file"))
+        PackageVerdict::Plain(Verdict::Native) => {
+            let count = deciding.len().max(folders.len());
+            format!("machine code in {}", counted(count, "file"))
         }
+        PackageVerdict::Selective if deciding.is_empty() => example.reason.clone(),
         PackageVerdict::Selective => {
             let (whole, some): (Vec<&&Answer>, Vec<_>) = deciding
                 .iter()
@@ -266,11 +241,11 @@ fn explain(verdict: PackageVerdict, deciding: &[&Answer], all: &[&Answer]) -> St
             };
             let (missing, kernels) = (
                 total(|file| file.missing.len(), &some),
-                total(|file| file.kernels, &some),
+                total(|file| file.kernels.len(), &some),
             );
             let parts = [
                 (!whole.is_empty())
-                    .then(|| format!("{} of {}", grouped(whole.len()), counted(all.len(), "file"))),
+                    .then(|| format!("{} of {}", grouped(whole.len()), counted(files, "file"))),
                 (!some.is_empty()).then(|| {
                     format!(
                         "{} of {} in {}",
@@ -281,8 +256,29 @@ fn explain(verdict: PackageVerdict, deciding: &[&Answer], all: &[&Answer]) -> St
                 }),
             ];
             let parts = Vec::from_iter(parts.into_iter().flatten()).join(" and ");
-            format!("only for other GPUs: {parts}, as in {name}")
+            let lacks: String = folders
+                .iter()
+                .map(|it| format!("; {}", it.reason))
+                .collect();
+            format!("only for other GPUs: {parts}, as in {name}{lacks}")
         }
-        _ => format!("{files}: {}", example.judgement.reason),
+        _ => {
+            let is_named = |part: &&&Part<'_>| {
+                !std::ptr::eq(**part, *example)
+                    && part
+                        .answer
+                        .is_some_and(|it| it.judgement.role == Role::Library)
+            };
+            let others = parts.iter().filter(is_named).take(MAX_NAMED - 1);
+            let mut names = vec![name];
+            names.extend(others.map(|part| part.location.file_name()));
+            if parts.len() > names.len() {
+                names.push(counted(parts.len() - names.len(), "more file"));
+            }
+            match example.answer {
+                Some(answer) => format!("{}: {}", listed(&names), answer.judgement.reason),
+                None => example.reason.clone(),
+            }
+        }
     }
 }

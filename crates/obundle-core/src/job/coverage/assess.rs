@@ -4,9 +4,10 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use gpu_code_object::runtime::{Outcome, Table};
-use gpu_code_object::{CodeObject, CudaVersion, Gpu, Kernel, Needs, Vendor};
+use gpu_code_object::{CodeObject, CudaVersion, Gpu, Kernel, Needs, Target, Vendor};
 
 use super::candidates::Candidates;
+use super::host_names;
 use crate::error::Location;
 use crate::format::container::{External, Layout};
 use crate::format::image_info::{ImageInfo, Kind};
@@ -42,6 +43,7 @@ pub struct Fit {
 pub struct ImageFacts {
     pub index: usize,
     pub target: Arc<str>,
+    pub label: Option<Target>,
     pub kind: Kind,
     pub stored_size: u64,
     /// `None` if the image was not read, or is of a kind that does not list them.
@@ -57,6 +59,10 @@ pub struct Assessment {
     pub(super) is_in_prelink_section: bool,
     /// Whether a library hands it to the runtime as it is opened.
     pub is_registered: bool,
+    /// Whether its file is a program or a shared library.
+    pub is_in_linked_file: bool,
+    /// The mangled names among the strings of its file. Only the first registered container has them.
+    pub(crate) host_names: Vec<Name>,
     /// Whether host code decides if it is loaded.
     pub is_optional: bool,
     pub layout: Layout,
@@ -148,6 +154,7 @@ impl Assessor<'_> {
         let facts = judged.map(|image| ImageFacts {
             index: image.index,
             target: image.target_name().into(),
+            label: image.label.clone(),
             kind: image.kind,
             stored_size: image.stored_size,
             kernels: kernels[image.index].take(),
@@ -159,14 +166,27 @@ impl Assessor<'_> {
         // A HIP bundle with nothing but its host entry fails on every GPU.
         let is_blank = !all.is_empty() && all.iter().all(ImageInfo::is_host);
         let vendor = candidates.vendor().filter(|_| !images.is_empty());
+        let is_in_linked_file = container.file().is_linked();
+        let is_registered = is_in_linked_file
+            && container.location().section().is_some()
+            && !container.is_optional()
+            && !candidates.is_prelink;
+        let has_host_names = self.reads_all
+            && is_registered
+            && matches!(container.layout(), Layout::Bundle | Layout::Fatbin)
+            && container.is_first_in_section();
         Some(Assessment {
             location: container.location().clone(),
             vendor: vendor.or(is_blank.then_some(Vendor::Amd)),
             is_prelink: candidates.is_prelink,
             is_in_prelink_section: container.is_in_prelink_section(),
-            is_registered: container.location().section().is_some()
-                && !container.is_optional()
-                && !candidates.is_prelink,
+            is_registered,
+            is_in_linked_file,
+            host_names: if has_host_names {
+                host_names::names_in(container.file(), self.names)
+            } else {
+                Vec::new()
+            },
             is_optional: container.is_optional(),
             layout: container.layout(),
             external: container.external().cloned(),

@@ -2,16 +2,33 @@
 
 use std::collections::{HashMap, HashSet};
 
-use gpu_code_object::{Gpu, Needs, Vendor};
+use gpu_code_object::{Gpu, Needs, Target};
 
 use super::assess::{Assessment, ImageFacts, Support};
+use super::built_for::is_built_for;
 use super::files::AssessedFile;
 use super::offer::{Offer, Verdict};
 use super::reason::{explain, targets};
+use super::registered::{Unmatched, unmatched};
 use crate::error::Location;
 use crate::format::container::Layout;
 use crate::format::file::Absence;
+use crate::format::image_info::Kind;
 use crate::kernel::names::Name;
+use crate::wording::counted;
+
+/// What a file's code is to the package that it is in.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Role {
+    /// Host code may or may not ask for it: a code object, a link input, or a library with nothing
+    /// but code for single architectures, such as sm_90a.
+    #[default]
+    Optional,
+    /// A program or a shared library that registers kernels as it is opened.
+    Library,
+    /// Intermediate code, which no runtime loads.
+    Intermediate,
+}
 
 #[derive(Clone, Default)]
 pub struct Judgement {
@@ -21,20 +38,23 @@ pub struct Judgement {
     pub has_code: bool,
     /// Whether it has device code, and none of that is for the GPU's vendor.
     pub is_other_vendor: bool,
-    /// Whether it is NVIDIA's intermediate code, which no runtime loads.
-    pub is_intermediate: bool,
+    /// What it is to its package.
+    pub role: Role,
     /// Whether all that is missing is code that host code may never ask for on this GPU.
     pub is_selective: bool,
     /// Whether some of it would load with a newer ROCm or driver.
     pub is_runtime_too_old: bool,
     /// The oldest runtime that loads the images for the GPU.
     pub needs: Needs,
-    /// How many distinct kernels it has, for any GPU of the vendor.
-    pub kernels: usize,
+    /// Its distinct kernels, for any GPU of the vendor.
+    pub kernels: Vec<Name>,
+    /// How many kernels the GPU gets from what is not in data sections, with repeats.
+    pub(crate) served_kernels: usize,
     /// In input order.
     pub missing: Vec<Name>,
     /// Where only names show that kernels are missing, the smallest image that has such a kernel.
-    pub smallest_with_missing: Option<Location>,
+    /// With the number of its kernels.
+    pub smallest_with_missing: Option<(Location, usize)>,
 }
 
 impl<T> AssessedFile<T> {
@@ -59,22 +79,25 @@ impl<T> AssessedFile<T> {
                 Some(Absence::DebugFile | Absence::Excluded) | None => {
                     plain(Verdict::HostOnly, self.end.why_no_code())
                 }
-                Some(Absence::NvidiaIr(_)) => Judgement {
-                    is_intermediate: true,
-                    is_other_vendor: gpu.vendor() != Vendor::Nvidia,
+                Some(absence) if let Some(vendor) = absence.intermediate_vendor() => Judgement {
+                    role: Role::Intermediate,
+                    is_other_vendor: gpu.vendor() != vendor,
                     ..plain(Verdict::Unknown, self.end.why_no_code())
                 },
                 Some(_) => plain(Verdict::Unknown, self.end.why_no_code()),
             };
         }
         if containers().all(|container| container.vendor.is_none()) {
-            return plain(
-                Verdict::Unknown,
-                format!(
-                    "its device code is for {}, which is no GPU target that obundle knows",
-                    targets(containers())
-                ),
+            let targets = targets(containers());
+            let reason = format!(
+                "its device code is for {targets}, which is no GPU target that obundle knows"
             );
+            let mut images = containers().flat_map(|container| &container.images);
+            return Judgement {
+                // SYCL's code for Intel's GPUs.
+                is_other_vendor: images.all(|image| image.target.starts_with("spir")),
+                ..plain(Verdict::Unknown, reason)
+            };
         }
         // A file that has code for both vendors is judged by this vendor's.
         let serves = |container: &Assessment| {
@@ -89,12 +112,13 @@ impl<T> AssessedFile<T> {
                 container.vendor.is_some()
             }
         });
-        let mut judgement = weigh(
-            relevant
-                .map(|container| Offer::new(container, index, gpu))
-                .collect(),
-            gpu,
-        );
+        let relevant: Vec<&Assessment> = relevant.collect();
+        let offers = relevant.iter().map(|it| Offer::new(it, index, gpu));
+        let mut judgement = combine(offers.collect(), gpu);
+        judgement.role = role(&relevant);
+        if judgement.has_code {
+            judgement.add_unmatched(&unmatched(&relevant));
+        }
         if !has_vendor {
             judgement.is_other_vendor = true;
             judgement.reason = format!(
@@ -102,6 +126,11 @@ impl<T> AssessedFile<T> {
                 gpu.vendor(),
                 targets(containers())
             );
+        } else if containers().all(|it| it.is_in_prelink_section && it.is_in_linked_file) {
+            judgement = Judgement {
+                role: Role::Library,
+                ..plain(Verdict::No, NEVER_LINKED.into())
+            };
         } else if containers().all(|container| container.is_prelink) {
             judgement.reason += "; this is pre-link code, judged as it will be once linked";
         }
@@ -117,6 +146,48 @@ impl<T> AssessedFile<T> {
             judgement.reason += "; only what --target or --kind selects was judged";
         }
         judgement
+    }
+}
+
+const NEVER_LINKED: &str = "its relocatable device code never had a device link, so it cannot be \
+                            opened; link it again with nvcc -dlink or --hip-link";
+
+fn role(containers: &[&Assessment]) -> Role {
+    let mut images = containers.iter().flat_map(|it| &it.images);
+    let registered = containers.iter().filter(|it| it.is_registered);
+    // An image that lists no kernels may have some.
+    let is_general = |image: &ImageFacts| {
+        image
+            .kernels
+            .as_ref()
+            .map_or(image.kind != Kind::Ptx, |it| !it.is_empty())
+            && !image.label.as_ref().is_some_and(Target::has_suffix)
+    };
+    if registered.flat_map(|it| &it.images).any(is_general) {
+        Role::Library
+    } else if images.all(|image| image.kind == Kind::LtoIr) {
+        Role::Intermediate
+    } else {
+        Role::Optional
+    }
+}
+
+impl Judgement {
+    fn add_unmatched(&mut self, unmatched: &Unmatched<'_>) {
+        let all = || unmatched.misnamed.iter().chain(&unmatched.absent);
+        if all().next().is_none() || self.verdict == Verdict::Unknown {
+            return;
+        }
+        let count = counted(all().count(), "kernel");
+        let reason = format!("its host code registers {count} that no image has");
+        if self.verdict == Verdict::Partial {
+            self.reason = format!("{}; {reason}", self.reason);
+        } else {
+            (self.verdict, self.reason, self.is_selective) = (Verdict::Partial, reason, true);
+        }
+        self.is_selective &= unmatched.misnamed.is_empty();
+        self.missing.extend(all().map(|name| (*name).clone()));
+        self.kernels.extend(all().map(|name| (*name).clone()));
     }
 }
 
@@ -161,7 +232,7 @@ fn kernel_verdicts<'a>(offers: &[Offer<'a>]) -> (Vec<&'a Name>, HashMap<&'a Name
     (order, verdicts)
 }
 
-fn weigh(mut offers: Vec<Offer<'_>>, gpu: &Gpu) -> Judgement {
+fn combine(mut offers: Vec<Offer<'_>>, gpu: &Gpu) -> Judgement {
     drop_needless(&mut offers);
     let (order, kernels) = kernel_verdicts(&offers);
     let effective = |offer: &Offer<'_>| {
@@ -185,7 +256,7 @@ fn weigh(mut offers: Vec<Offer<'_>>, gpu: &Gpu) -> Judgement {
 
     let affected = order.iter().filter(|name| kernels[*name] == worst);
     let affected: Vec<Name> = affected.map(|name| (*name).clone()).collect();
-    let reason = explain(
+    let mut reason = explain(
         verdict,
         gpu,
         &culprits,
@@ -202,11 +273,16 @@ fn weigh(mut offers: Vec<Offer<'_>>, gpu: &Gpu) -> Judgement {
     let is_used = |offer: &&Offer<'_>| effective(offer) >= offer.support.verdict();
     let needs = offers.iter().filter(is_used).map(|offer| offer.needs);
     let is_partial = verdict == Verdict::Partial;
+    let (served_kernels, is_built_for) = is_built_for(&offers);
+    if is_partial && !is_built_for {
+        reason = format!("it was not built for this GPU: {reason}");
+    }
     Judgement {
         verdict,
         reason,
         has_code,
         is_selective: is_partial
+            && is_built_for
             && offers.iter().any(Offer::is_sure)
             && culprits
                 .iter()
@@ -218,13 +294,14 @@ fn weigh(mut offers: Vec<Offer<'_>>, gpu: &Gpu) -> Judgement {
             .then(|| smallest_with(&culprits, &missing))
             .flatten(),
         needs: needs.fold(Needs::default(), Needs::max),
-        kernels: order.len(),
+        kernels: order.into_iter().cloned().collect(),
+        served_kernels,
         missing,
         ..Judgement::default()
     }
 }
 
-fn smallest_with(culprits: &[&Offer<'_>], missing: &[Name]) -> Option<Location> {
+fn smallest_with(culprits: &[&Offer<'_>], missing: &[Name]) -> Option<(Location, usize)> {
     let missing: HashSet<&Name> = missing.iter().collect();
     let is_emptied =
         |offer: &&&Offer<'_>| !offer.has_image() && offer.container.layout != Layout::Embedded;
@@ -245,5 +322,6 @@ fn smallest_with(culprits: &[&Offer<'_>], missing: &[Name]) -> Option<Location> 
             .map(|image| (offer.container, *image))
     });
     let (container, image) = images.min_by_key(|(_, image)| image.stored_size)?;
-    Some(container.location.with_image(image.index))
+    let kernels = image.kernels.as_ref().map_or(0, Vec::len);
+    Some((container.location.with_image(image.index), kernels))
 }

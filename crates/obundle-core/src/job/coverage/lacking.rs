@@ -43,13 +43,22 @@ fn instances<'a>(names: impl Iterator<Item = &'a Name>) -> HashMap<&'a str, usiz
 
 /// A mangled name up to its template arguments, if it has any. Demangling would take far longer.
 fn template(name: &str) -> Option<&str> {
+    function(name).filter(|start| name[start.len()..].starts_with('I'))
+}
+
+/// A mangled name up to its parameters or template arguments.
+pub(super) fn function(name: &str) -> Option<&str> {
     let mut rest = name.strip_prefix("_Z")?.trim_start_matches(['N', 'L']);
-    while !rest.starts_with('I') {
+    loop {
         let identifier = rest.trim_start_matches(|c: char| c.is_ascii_digit());
         let len: usize = rest[..rest.len() - identifier.len()].parse().ok()?;
-        rest = identifier.get(len..)?.trim_start_matches('L');
+        rest = identifier.get(len..)?;
+        let next = rest.trim_start_matches('L');
+        if !name.starts_with("_ZN") || !next.starts_with(|c: char| c.is_ascii_digit()) {
+            return Some(&name[..name.len() - rest.len()]).filter(|_| !rest.is_empty());
+        }
+        rest = next;
     }
-    Some(&name[..name.len() - rest.len()])
 }
 
 #[cfg(test)]

@@ -2,19 +2,23 @@
 //! `check` reports it and `prune` acts on it, so that the two cannot disagree.
 
 mod assess;
+mod built_for;
 mod candidates;
 mod files;
+mod host_names;
 mod judge;
 mod lacking;
 mod offer;
 mod reason;
+mod registered;
 mod relink;
 
 pub use assess::{Assessment, Assessor, Fit, ImageFacts, Support};
+pub(crate) use built_for::is_comparable;
 pub use candidates::Candidates;
 pub(crate) use candidates::has_lost_processor;
 pub use files::{AssessedFile, Files};
-pub use judge::Judgement;
+pub use judge::{Judgement, Role};
 pub use offer::Verdict;
 pub use reason::target_list;
 

@@ -1,15 +1,17 @@
 //! Plans to drop the code that no kept GPU loads.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 
 use super::job::Job;
 use super::keep::{self, Keep, Keeper};
 use super::report::Report;
+use super::served::{Served, unserved};
 use super::settings::{Destination, Settings};
 use super::survey::{Decision, Surveyed};
 use crate::error::{Cause, Key, Refusal, Result};
 use crate::format::image_info::Kind;
+use crate::job::coverage::is_comparable;
 use crate::plan::{Monitor, Plan};
 use crate::wording::{counted, gpu_label};
 
@@ -30,6 +32,7 @@ pub fn prune(
     job.check_can_be_edited()?;
     job.drop_unwanted(&keeper);
     job.check_all_have_code(&keeper, keep.gpus.len())?;
+    job.report.unserved = unserved(&job.survey, &keeper.gpus[..keep.gpus.len()]);
     if compress {
         job.compress();
     }
@@ -83,7 +86,9 @@ impl Job<'_> {
         let containers = &self.survey.containers;
         let wanted: Vec<Vec<bool>> = containers.iter().map(|it| keeper.wanted(it)).collect();
         let libraries = Libraries::of(containers, &wanted);
-        let for_check = self.images_for_check(keeper);
+        let served = Served::of(&self.survey, &wanted, &keeper.gpus);
+        let signs = self.signs(keeper);
+        self.report.warnings.extend(signs.warnings);
         for ((container, mut keep), decision) in
             containers.iter().zip(wanted).zip(&mut self.decisions)
         {
@@ -92,13 +97,18 @@ impl Job<'_> {
             let is_understood = !libraries.not_understood.contains(&container.library.key());
             if container.is_loose() && !is_useful && is_understood {
                 keep.fill(false);
-                let removed = remove_file(&mut self.plan, container, decision);
+                let removed = if served.can_spare(&container.library) {
+                    remove_file(&mut self.plan, container, decision)
+                } else {
+                    Err(Refusal::NothingToKeep)
+                };
                 decision.record_removal(keep, removed);
                 continue;
             }
             for image in &container.images {
-                let is_for_check =
-                    for_check.contains(&container.location.with_image(image.index).key());
+                let is_for_check = signs
+                    .images
+                    .contains(&container.location.with_image(image.index).key());
                 self.report.kept_for_check +=
                     usize::from(is_for_check && is_useful && !keep[image.index]);
                 keep[image.index] |= is_for_check || keep::is_beyond_rules(container, image);
@@ -108,6 +118,9 @@ impl Job<'_> {
                 _ if unwanted.is_empty() => continue,
                 Some(refusal) => Err(refusal.clone()),
                 None if !is_useful => Err(Refusal::NothingToKeep),
+                None if signs.whole_files.contains(&container.location.file().key()) => {
+                    Err(Refusal::HidesLoss)
+                }
                 None if !keeper.picks_the_same(container, &keep) => Err(Refusal::ChoiceChanges),
                 None => self.plan.remove_images(&decision.container, &unwanted),
             };
@@ -115,16 +128,40 @@ impl Job<'_> {
         }
     }
 
-    /// An empty fatbin is nothing unusual, so emptying all that a GPU cannot load would hide that
-    /// kernels are missing. One small image per file stays, and `check` goes on saying "partial".
-    fn images_for_check(&self, keeper: &Keeper<'_>) -> HashSet<Key> {
-        let judgements = self.survey.files.iter().flat_map(|file| {
-            let gpus = keeper.gpus.iter().enumerate();
-            gpus.map(|(index, gpu)| file.judge(index, gpu))
-        });
-        let images = judgements.filter_map(|it| it.smallest_with_missing);
-        images.map(|image| image.key()).collect()
+    fn signs(&self, keeper: &Keeper<'_>) -> Signs {
+        let mut signs = Signs::default();
+        for file in &self.survey.files {
+            for (index, gpu) in keeper.gpus.iter().enumerate() {
+                let (judgement, location) = (file.judge(index, gpu), &file.end.location);
+                match judgement.smallest_with_missing {
+                    Some((_, kernels)) if is_comparable(kernels, judgement.served_kernels) => {
+                        signs.whole_files.insert(location.key());
+                    }
+                    Some((image, _)) => _ = signs.images.insert(image.key()),
+                    None if judgement.has_code && !judgement.missing.is_empty() => {
+                        let (kernels, first) = (&judgement.missing, judgement.missing[0].shown());
+                        let kernels = counted(kernels.len(), "kernel");
+                        signs.warnings.insert(format!(
+                            "{location} lacks {kernels} for {gpu}, such as {first}, as it did before"
+                        ));
+                    }
+                    None => {}
+                }
+            }
+        }
+        signs
     }
+}
+
+/// What has to stay so that `check` goes on saying that a kept GPU lacks kernels. An empty fatbin is
+/// nothing unusual, so emptying all that the GPU cannot load would hide that.
+#[derive(Default)]
+struct Signs {
+    /// One small image for another GPU in each file.
+    images: HashSet<Key>,
+    /// The files in which that image is so much of the code that its GPU would seem to be served.
+    whole_files: HashSet<Key>,
+    warnings: BTreeSet<String>,
 }
 
 /// A file goes only if it is, to its last byte, machine code.

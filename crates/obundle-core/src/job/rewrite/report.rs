@@ -7,6 +7,7 @@ use gpu_code_object::{Needs, Target};
 use serde::{Serialize, Serializer};
 
 use super::held_back::Saving;
+use super::served::Unserved;
 use super::settings::Settings;
 use super::survey::{Decision, Survey, Surveyed};
 use super::write::Totals;
@@ -14,7 +15,7 @@ use super::{compress, keep};
 use crate::error::{FileName, Key, Location, Refusal};
 use crate::job::coverage::target_list;
 use crate::plan::Plan;
-use crate::wording::counted;
+use crate::wording::{counted, listed};
 
 /// What a job did, or with [`Destination::DryRun`](crate::Destination::DryRun) would do.
 ///
@@ -50,6 +51,8 @@ pub struct Report {
     /// The PTX that is gone, so that GPUs which compiled it no longer can.
     #[serde(serialize_with = "as_texts")]
     pub ptx_dropped: Vec<Target>,
+    /// The libraries that have nothing for a kept GPU.
+    pub unserved: Vec<Unserved>,
     /// What may keep the result from serving as the caller expects.
     pub warnings: Vec<String>,
     /// The targets of the images that stay, in words.
@@ -178,6 +181,12 @@ impl Report {
     }
 
     pub(super) fn add_warnings(&mut self, settings: &Settings) {
+        for same_gpu in self.unserved.chunk_by(|a, b| a.gpu == b.gpu) {
+            let names: Vec<_> = same_gpu.iter().map(|it| it.file.0.to_string()).collect();
+            let gpu = &same_gpu[0].gpu;
+            self.warnings
+                .push(format!("there is nothing for {gpu} in {}", listed(&names)));
+        }
         if self.emptied > 0 {
             let containers = counted(self.emptied, "container");
             self.warnings.push(format!(

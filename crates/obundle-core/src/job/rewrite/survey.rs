@@ -12,6 +12,7 @@ use crate::format::file::Checks;
 use crate::format::image_info::ImageInfo;
 use crate::format::is_zip;
 use crate::job::coverage::{AssessedFile, Assessor, Candidates, Files};
+use crate::job::owners::Owners;
 use crate::kernel::names::Names;
 use crate::plan::{EditableContainer, EditableFile, Monitor};
 use crate::tree::walk::{Event, Reader, Walk};
@@ -56,11 +57,6 @@ impl Surveyed {
         let file = container.file();
         let library = library_of(file);
         let candidates = Candidates::of(container);
-        // The type field of an ELF header: a program or a shared library.
-        let is_linked = |bytes: crate::Bytes| {
-            bytes.starts_with(b"MZ")
-                || bytes.starts_with(b"\x7fELF") && matches!(bytes.get(16), Some(2 | 3))
-        };
         Surveyed {
             is_only_code: container.layout() != Layout::Bare
                 || bare::has_other_data(container.bytes()) == Some(false),
@@ -78,7 +74,7 @@ impl Surveyed {
             is_embedded: container.is_embedded(),
             is_nested: file.is_nested(),
             is_external: container.external().is_some(),
-            is_link_input: candidates.is_prelink && !file.load().is_ok_and(is_linked),
+            is_link_input: candidates.is_prelink && !file.is_linked(),
             images: container.infos().to_vec(),
             hip_link: (candidates.vendor() == Some(Vendor::Amd))
                 .then(|| HipLink::of(container))
@@ -144,6 +140,7 @@ pub struct Survey {
     pub containers: Vec<Surveyed>,
     /// The files with their assessments, if there were GPUs to assess them for.
     pub files: Vec<AssessedFile<()>>,
+    pub owners: Owners,
     /// The files that are HIP runtimes.
     pub hip_libraries: Vec<Location>,
     /// What could not be read, in files that are copied as they are.
@@ -190,6 +187,7 @@ impl Survey {
                 Event::Error(error) if is_fatal(input, &error) => return Err(error),
                 Event::Error(error) => survey.unread.push(error),
                 Event::FileEnd(end) => {
+                    survey.owners.add(&end);
                     if is_hip_library(&end.location.file_name()) {
                         survey.hip_libraries.push(end.location.clone());
                     }

@@ -8,8 +8,9 @@ use serde::Serialize;
 
 pub use self::traps::{Trap, traps};
 use crate::error::{Error, Location};
+use crate::format::file::Absence;
 use crate::tree::Container;
-use crate::tree::walk::{Event, Reader, Walk};
+use crate::tree::walk::{Event, FileEnd, Reader, Walk};
 
 /// What to serve, and what to accept.
 #[derive(Clone, Copy, Debug, Default)]
@@ -72,6 +73,15 @@ pub struct Finding {
 }
 
 impl Finding {
+    fn of_absence(end: &FileEnd) -> Option<Finding> {
+        matches!(end.absence, Some(Absence::Elsewhere(_))).then(|| Finding {
+            location: end.location.clone(),
+            severity: Severity::Warning,
+            code: "code-is-missing",
+            message: end.why_no_code(),
+        })
+    }
+
     /// `None` if the file itself may be sound.
     fn of_damage(error: &Error) -> Option<Finding> {
         Some(Finding {
@@ -117,7 +127,10 @@ pub fn verify<E>(
             report.findings.extend(Finding::of_damage(&error));
             observe(&Event::Error(error))
         }
-        Event::FileEnd(end) => observe(&Event::FileEnd(end)),
+        Event::FileEnd(end) => {
+            report.findings.extend(Finding::of_absence(&end));
+            observe(&Event::FileEnd(end))
+        }
         Event::Progress(bytes, location) => observe(&Event::Progress(bytes, location)),
     })?;
     let fails = |finding: &Finding| request.strict || finding.severity == Severity::Error;

@@ -59,11 +59,9 @@ impl<'a, 'scope, 'env> Descent<'a, 'scope, 'env> {
         self.children(listing.children)?;
         match listing.absence {
             Some(Absence::Unopened(_)) => self.unopened += 1,
-            Some(Absence::Elsewhere(_) | Absence::Undecodable(_) | Absence::NvidiaIr(_)) => {
-                self.findings += 1
-            }
             Some(Absence::Excluded) => self.excluded += 1,
-            Some(Absence::DebugFile | Absence::Partly(_) | Absence::Repeated) | None => {}
+            Some(Absence::Partly(_)) | None => {}
+            Some(ref absence) => self.findings += usize::from(absence.hides_code()),
         }
         let is_read = !file.is_directory() && !matches!(listing.absence, Some(Absence::Excluded));
         let contents = is_read.then(|| file.load().ok()).flatten();

@@ -83,12 +83,14 @@ impl Walk {
         self
     }
 
-    /// The same walk, in which each directory has all of its files. Python environments share
-    /// theirs through hard links, and each needs a verdict of its own.
-    pub(crate) fn with_whole_directories(&self) -> Walk {
+    /// The same walk, in which a file is read under each of its hard links. Environments and their
+    /// packages share files so, and each needs a verdict of its own.
+    pub(crate) fn with_every_name(&self) -> Walk {
+        let mut options = self.options.clone();
+        options.lists_hard_links = true;
         Walk {
-            roots: self.roots.clone(),
-            options: self.options.clone(),
+            roots: self.roots.iter().map(|it| it.restarted(&options)).collect(),
+            options,
             counts_once: false,
             ..*self
         }

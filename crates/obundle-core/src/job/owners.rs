@@ -6,8 +6,10 @@ use std::path::PathBuf;
 
 use crate::error::Location;
 use crate::format::file::Absence;
+use crate::format::is_named_as_code;
 use crate::io::os::normalized;
-use crate::package::{Manifest, wheel};
+use crate::library::GpuFile;
+use crate::package::{Manifest, editable, wheel};
 use crate::tree::Node;
 use crate::tree::walk::FileEnd;
 
@@ -30,14 +32,22 @@ pub struct Owners {
     /// The paths that the caller gave, and whether each holds a `RECORD`.
     roots: Vec<(PathBuf, bool)>,
     records_in_earlier_roots: usize,
-    /// The files of formats that are not read.
+    /// The `.egg-link` files, with which setuptools installs from a source tree.
+    egg_links: Vec<PathBuf>,
+    /// What was not read, and may hold device code.
     pub unopened: Vec<Location>,
+    /// The files that a known library opens on some GPUs only.
+    pub gpu_files: Vec<(Location, GpuFile)>,
 }
 
 /// The owners, and the way to each from a path.
 #[derive(Default)]
 pub struct Index {
     pub owners: Vec<Owner>,
+    /// The libraries and code objects that a manifest lists, and that are not there.
+    pub lost: Vec<PathBuf>,
+    /// The source trees of editable installs.
+    pub sources: Vec<PathBuf>,
     by_path: HashMap<PathBuf, usize>,
 }
 
@@ -50,10 +60,18 @@ impl Owners {
             self.records.push(location.clone());
         }
         match end.absence {
-            Some(Absence::Unopened(_)) => self.unopened.push(location.clone()),
+            Some(Absence::Unopened(_) | Absence::Dangling(_)) => {
+                self.unopened.push(location.clone())
+            }
             Some(Absence::Excluded) => return false,
             _ => {}
         }
+        if location.members().is_empty() && path.extension().is_some_and(|it| it == "egg-link") {
+            self.egg_links.push(path.to_owned());
+        }
+        let gpu_file = GpuFile::at(&location.joined_path());
+        self.gpu_files
+            .extend(gpu_file.map(|file| (location.clone(), file)));
         if end.is_package && location.members().is_empty() {
             self.packages.push(path.to_owned());
             // Only a zip file is a wheel. Another package may hold any number of Python packages.
@@ -81,8 +99,35 @@ impl Owners {
                 fs::read(record.path()).unwrap_or_default(),
             );
             let files = manifest.iter().flat_map(|manifest| manifest.owns(&text));
+            let files: Vec<PathBuf> = files.collect();
+            let is_lost = |path: &&PathBuf| {
+                let name = path.file_name().unwrap_or_default().to_string_lossy();
+                is_named_as_code(&name) && !path.exists()
+            };
+            index.lost.extend(files.iter().filter(is_lost).cloned());
+            let sources = editable::sources(record.path(), &files);
+            index.sources.extend(sources.iter().cloned());
             let directory = record.path().with_file_name("");
-            index.add(python_owner(record), files.chain([directory]));
+            index.add(
+                python_owner(record),
+                files.into_iter().chain(sources).chain([directory]),
+            );
+        }
+        for link in &self.egg_links {
+            let source = editable::folders_in(link).into_iter().next();
+            index.sources.extend(source.clone());
+            let owner = Owner {
+                name: link
+                    .file_stem()
+                    .unwrap_or_default()
+                    .to_string_lossy()
+                    .into(),
+                version: None,
+                path: link.clone(),
+                is_python: true,
+                stands_alone: true,
+            };
+            index.add(owner, source);
         }
         // A wheel's own comes before those of the packages that it vendors.
         in_wheels.sort_by_key(|record| innermost(record).matches('/').count());

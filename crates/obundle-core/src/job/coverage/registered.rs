@@ -1,0 +1,54 @@
+//! The kernels that a library's host code registers and that none of its images has.
+
+use std::collections::HashSet;
+
+use super::assess::Assessment;
+use super::lacking::function;
+use crate::kernel::names::Name;
+
+/// What the host registers in vain.
+#[derive(Default)]
+pub(super) struct Unmatched<'a> {
+    /// Those that an image has under another name, which the host does not register. The two passes
+    /// of the compiler disagreed, so a launch fails.
+    pub misnamed: Vec<&'a Name>,
+    /// Those of which no image has any form. Host code may never launch them.
+    pub absent: Vec<&'a Name>,
+}
+
+/// rocPRIM registers an instance of a template for each target that it knows, and launches only the
+/// GPU's own. So an instance is no fault if the images have others, all of which are registered.
+pub(super) fn unmatched<'a>(containers: &[&'a Assessment]) -> Unmatched<'a> {
+    let mut unmatched = Unmatched::default();
+    let registered: HashSet<&Name> = containers.iter().flat_map(|it| &it.host_names).collect();
+    let is_read = |it: &&Assessment| it.images.iter().any(|image| image.kernels.is_some());
+    let mut with_code = containers.iter().filter(|it| !it.images.is_empty());
+    if registered.is_empty() || !with_code.all(is_read) {
+        return unmatched;
+    }
+    let kernels: HashSet<&Name> = containers.iter().flat_map(|it| it.kernels()).collect();
+    let family = |name: &'a Name| function(name.as_str());
+    let families: HashSet<_> = kernels.iter().filter_map(|name| family(name)).collect();
+    let of_libraries = containers.iter().filter(|it| it.is_registered);
+    let unregistered =
+        (of_libraries.flat_map(|it| it.kernels())).filter(|it| !registered.contains(it));
+    let renamed: HashSet<_> = unregistered.filter_map(family).collect();
+    let mut seen = HashSet::new();
+    for name in containers.iter().flat_map(|it| &it.host_names) {
+        let Some(family) = family(name).filter(|_| !kernels.contains(name) && seen.insert(name))
+        else {
+            continue;
+        };
+        if renamed.contains(family) {
+            unmatched.misnamed.push(name);
+        } else if !families.contains(family) && is_kernel(name) {
+            unmatched.absent.push(name);
+        }
+    }
+    unmatched
+}
+
+/// Device variables are registered by name too, and have no parameters.
+fn is_kernel(name: &Name) -> bool {
+    name.demangled().ends_with(')')
+}
