@@ -15,6 +15,8 @@ fn nothing_that_the_compilers_wrote_is_damaged() {
         "amd/sycl_mixed.so",
     ]
     .map(|path| format!("{path} warning header-too-new"));
+    let mut expected = expected.to_vec();
+    expected.insert(2, "amd/kpack.so warning code-is-missing".into());
     let old = ["amd/v2.co", "amd/v3.co"].map(|path| format!("{path} warning code-object-too-old"));
     assert_eq!(
         rows(&report["findings"], "path severity code"),

@@ -15,6 +15,9 @@ use crate::kernel::names::{Name, Names};
 use crate::tree::Container;
 use crate::tree::walk::Reader;
 
+/// Reading all images of a container this small costs next to nothing.
+const SMALL: u64 = 256 << 10;
+
 /// What one GPU gets from one container.
 #[derive(Clone)]
 pub enum Support {
@@ -108,6 +111,7 @@ impl Assessor<'_> {
             fits.map(|gpu| fit(gpu, container, candidates)).collect()
         };
         let mut fits = all_fits(candidates);
+        let is_small = container.infos().iter().map(|it| it.size).sum::<u64>() <= SMALL;
         let lacks_fit = fits.iter().any(|fit| fit.image.is_none());
         let picked: Vec<Option<usize>> = fits.iter().map(|fit| fit.image).collect();
         let machine_code = container
@@ -120,7 +124,7 @@ impl Assessor<'_> {
             image.is_selected
                 && image.kind.is_code_object()
                 && (picked.contains(&Some(image.index))
-                    || (self.reads_all || lacks_fit) && adds_names)
+                    || (self.reads_all || is_small || lacks_fit) && adds_names)
         };
 
         let mut kernels = vec![None; container.infos().len()];

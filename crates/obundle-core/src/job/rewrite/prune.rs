@@ -138,7 +138,7 @@ impl Job<'_> {
                         signs.whole_files.insert(location.key());
                     }
                     Some((image, _)) => _ = signs.images.insert(image.key()),
-                    None if judgement.has_code && !judgement.missing.is_empty() => {
+                    None if judgement.is_selective && !judgement.missing.is_empty() => {
                         let (kernels, first) = (&judgement.missing, judgement.missing[0].shown());
                         let kernels = counted(kernels.len(), "kernel");
                         signs.warnings.insert(format!(
