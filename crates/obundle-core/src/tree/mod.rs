@@ -4,6 +4,7 @@
 //! asked for, and are not remembered. Nodes are cheap to clone, and can be sent to other threads.
 
 mod container;
+mod describe;
 pub mod directory;
 mod file;
 mod image;
