@@ -19,4 +19,5 @@ jobs:
       # The checkout belongs to the runner's user, and the container runs as root.
       - run: git config --global --add safe.directory '*'
       - run: rustup component add clippy rustfmt
+      - uses: mamba-org/setup-micromamba@v2
       - run: .ci/run

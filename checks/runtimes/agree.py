@@ -129,7 +129,9 @@ class Trial:
     def check(self, counts: Counter[str]) -> None:
         for version, answers in self.answers.items():
             options = ["--json", "--gpu", self.gpu, self.option, version]
-            done = subprocess.run([self.obundle, "check", *options, *self.files], stdout=subprocess.PIPE)
+            done = subprocess.run(
+                [self.obundle, "check", *options, *self.files], stdout=subprocess.PIPE
+            )
             verdicts = {it["path"]: it["verdict"] for it in json.loads(done.stdout)["results"]}
             for number, answer in enumerate(answers):
                 if answer == "x":
@@ -177,7 +179,10 @@ def compare(
             trial.check(counts)
             prune = ["prune", "--keep", gpu]
             trial.rewrite(prune, None, counts)
-            for oldest in (None, rng.choice(["6.2", "7.0", "7.2"] if gpu in AMD else ["535", "590"])):
+            for oldest in (
+                None,
+                rng.choice(["6.2", "7.0", "7.2"] if gpu in AMD else ["535", "590"]),
+            ):
                 trial.rewrite(["shrink"], oldest, counts)
                 trial.rewrite([*prune, "--compress"], oldest, counts)
     return counts

@@ -4,10 +4,10 @@ A bundle is its form and then its entries:
 
     zstd2 host gfx906:xnack-=V5 hip-amdgcn-amd-amdhsa-gfx908=V4@gfx90a pad80 gfx900=empty spirv
 
-The form is `plain`, the method and the header's version, or `bare` for a code object alone. An entry
-is `ID=CONTENT`, and a target stands for the ID that clang gives it. The content is `empty`, `spirv`,
-or a code object version, which may be `,stripped` or call an `,undefined` function. `@` names the
-code's own target if that is not the ID's. `padN` is N entries for another vendor.
+The form is `plain`, the method and the header's version, or `bare` for a code object alone. An
+entry is `ID=CONTENT`, and a target stands for the ID that clang gives it. The content is `empty`,
+`spirv`, or a code object version, which may be `,stripped` or call an `,undefined` function. `@`
+names the code's own target if that is not the ID's. `padN` is N entries for another vendor.
 
 A fatbin is `fatbin` and then its entries:
 
@@ -90,7 +90,9 @@ def bundle_entries(items: list[str]) -> list[tuple[bytes, bytes]]:
     for number, item in enumerate(items):
         if item.startswith("pad"):
             count = int(item.removeprefix("pad"))
-            entries += [(b"openmp-nvptx64-nvidia-cuda--sm_%d" % (100 + n), b"") for n in range(count)]
+            entries += [
+                (b"openmp-nvptx64-nvidia-cuda--sm_%d" % (100 + n), b"") for n in range(count)
+            ]
             continue
         name, content = SHORT_FORMS.get(item, item).split("=")
         content, _, own = content.partition("@")

@@ -210,7 +210,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--runtime", required=True, help="a name that install.sh knows, or a folder")
+    parser.add_argument(
+        "--runtime", required=True, help="a name that install.sh knows, or a folder"
+    )
     parser.add_argument("--gpu", required=True, action="append", help="may be repeated for AMD")
     parser.add_argument("--device", type=int, default=0, help="which of the GPUs is asked")
     parser.add_argument("--by-path", action="store_true", help="give a bare file by its name")

@@ -344,3 +344,19 @@ fn rocm_is_found_under_core_and_a_version() {
         json!(["10.0.1", "7.14"])
     );
 }
+
+#[test]
+fn debians_comgr_needs_its_cache_turned_off() {
+    let library = crate::util::fixture_bytes("linked/patched.so");
+    let library = crate::inspect::replaced(&library, b"libamdhip64.so.6", b"libLLVM.so.21.1\0");
+    let dir = crate::util::Dir::new();
+    dir.write("usr/lib/x86_64-linux-gnu/libamd_comgr.so.3", library);
+    let codes = |setting| {
+        let doctor = dir
+            .command("doctor --sysroot . --json")
+            .env("AMD_COMGR_CACHE", setting);
+        crate::inspect::rows(&doctor.run().json()["problems"], "code")
+    };
+    assert!(codes("").contains(&"comgr-cache".into()));
+    assert!(!codes("0").contains(&"comgr-cache".into()));
+}

@@ -207,6 +207,10 @@ fn an_old_side_that_says_nothing_passes_no_gate() {
     dir.write("tree/lib.so", "");
     dir.run(&format!("{GATE} tree k908.co"))
         .exits(2)
+        .says("lib.so: it is empty");
+    dir.write("texts/README", "");
+    dir.run(&format!("{GATE} texts k908.co"))
+        .exits(2)
         .says("no binary");
     dir.run(&format!("{GATE} h.o k908.co"))
         .succeeds()

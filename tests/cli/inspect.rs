@@ -21,6 +21,7 @@ mod runtimes;
 mod size;
 mod slips;
 mod unbundle;
+mod verdicts;
 mod verify;
 mod wrapped;
 

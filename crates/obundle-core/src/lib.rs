@@ -25,7 +25,6 @@
 
 #![deny(missing_docs)]
 
-#[allow(missing_docs, reason = "to be documented")]
 pub mod environment;
 mod error;
 pub mod format;

@@ -5,8 +5,7 @@ use std::io::{self, Write};
 
 use clap::builder::styling::Style;
 use gpu_code_object::Gpu;
-use obundle_core::job::check::{Answer, assumption};
-use obundle_core::job::coverage::Verdict;
+use obundle_core::job::check::{Answer, Verdict, assumption};
 use obundle_core::wording::{and_more, counted, grouped};
 
 use super::needs_clause;

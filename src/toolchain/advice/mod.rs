@@ -1,5 +1,6 @@
 //! Turns what was found into problems, their fixes, and the variables to set.
 
+mod comgr;
 mod shims;
 mod tools;
 mod variables;
@@ -50,6 +51,7 @@ pub fn give(
     for compiler in compilers {
         advice.compiler(compiler, rocm.is_some());
     }
+    advice.comgr_cache();
     advice.shims(shims, compilers);
     (advice.problems, advice.settings)
 }

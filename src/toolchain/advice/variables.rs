@@ -100,7 +100,7 @@ impl Advice<'_> {
             .push(Setting::Set("XLA_FLAGS", flags.trim().into()));
     }
 
-    fn set(&mut self, name: &'static str, path: &Path) {
+    pub(super) fn set(&mut self, name: &'static str, path: &Path) {
         self.settings.push(Setting::Set(name, path.into()));
     }
 

@@ -1,10 +1,8 @@
 //! Whole tasks, each of which is one call.
 
 pub mod bundle;
-#[allow(missing_docs, reason = "to be documented")]
 pub mod check;
-#[allow(missing_docs, reason = "to be documented")]
-pub mod coverage;
+pub(crate) mod coverage;
 pub mod diff;
 mod owners;
 mod reading;

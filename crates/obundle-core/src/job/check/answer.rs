@@ -9,8 +9,11 @@ use crate::kernel::names::Name;
 
 /// It serializes as an item of `results`.
 pub struct Answer {
+    /// The file or member.
     pub file: Location,
+    /// The GPU that it was judged for.
     pub gpu: Gpu,
+    /// What it comes to.
     pub judgement: Judgement,
     /// The other settings of the assumed features under which the verdict differs.
     pub otherwise: Vec<(Gpu, Verdict)>,

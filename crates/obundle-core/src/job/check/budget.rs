@@ -14,8 +14,10 @@ use crate::job::coverage::{AssessedFile, ImageFacts};
 use crate::kernel::figures::{Field, Figures};
 use crate::kernel::names::{Name, Names};
 
+/// The limits that kernels are held to.
 #[derive(Clone, Copy, Default)]
 pub struct Budgets {
+    /// Whether a kernel may spill no register.
     pub no_spills: bool,
     /// Vector registers per thread.
     pub max_registers: Option<u64>,
@@ -27,13 +29,19 @@ pub struct Budgets {
     pub min_occupancy: Option<u64>,
 }
 
+/// One of the [`Budgets`].
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Budget {
+    /// [`Budgets::no_spills`].
     #[default]
     Spills,
+    /// [`Budgets::max_registers`].
     Registers,
+    /// [`Budgets::max_scratch`].
     Scratch,
+    /// [`Budgets::max_shared`].
     Shared,
+    /// [`Budgets::min_occupancy`].
     Occupancy,
 }
 
@@ -79,14 +87,19 @@ impl Serialize for Budget {
     }
 }
 
+/// A kernel that breaks a budget, or may.
 #[derive(Default, Serialize)]
 pub struct Violation {
+    /// Its image.
     #[serde(flatten)]
     pub location: Arc<Location>,
+    /// The target of its image.
     pub target: Option<Arc<str>>,
     /// `None` where not even the kernels' names can be read.
     pub name: Option<Name>,
+    /// Which it breaks.
     pub budget: Budget,
+    /// What the budget allows.
     pub limit: u64,
     /// `None` if the figure is unknown.
     pub value: Option<u32>,
@@ -162,6 +175,7 @@ impl Budgets {
             .filter_map(|(budget, limit)| Some((budget, limit?)))
     }
 
+    /// Whether there is any limit.
     pub fn are_set(&self) -> bool {
         self.limits().next().is_some()
     }

@@ -11,7 +11,8 @@ use serde::Serialize;
 
 use crate::error::Location;
 use crate::format::file::Absence;
-use crate::job::coverage::{AssessedFile, Assessment, Assessor, Candidates, Files, Verdict};
+use crate::job::coverage::{AssessedFile, Assessment, Assessor, Candidates, Files};
+pub use crate::job::coverage::{Judgement, Role, Verdict};
 use crate::job::owners::{Index, Owners};
 use crate::kernel::names::Names;
 use crate::package::editable;

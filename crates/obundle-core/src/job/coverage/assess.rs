@@ -65,7 +65,7 @@ pub struct Assessment {
     /// Whether its file is a program or a shared library.
     pub is_in_linked_file: bool,
     /// The mangled names among the strings of its file. Only the first registered container has them.
-    pub(crate) host_names: Vec<Name>,
+    pub(crate) host_names: Vec<Vec<Name>>,
     /// Whether host code decides if it is loaded.
     pub is_optional: bool,
     pub layout: Layout,

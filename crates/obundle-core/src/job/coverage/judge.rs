@@ -30,9 +30,12 @@ pub enum Role {
     Intermediate,
 }
 
+/// What one file means for one GPU.
 #[derive(Clone, Default)]
 pub struct Judgement {
+    /// In a word.
     pub verdict: Verdict,
+    /// Why, and what to do about it.
     pub reason: String,
     /// Whether the GPU finds any image at all.
     pub has_code: bool,

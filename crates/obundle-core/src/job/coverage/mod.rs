@@ -13,7 +13,7 @@ mod reason;
 mod registered;
 mod relink;
 
-pub use assess::{Assessment, Assessor, Fit, ImageFacts, Support};
+pub use assess::{Assessment, Assessor, ImageFacts};
 pub(crate) use built_for::is_comparable;
 pub use candidates::Candidates;
 pub(crate) use candidates::has_lost_processor;

@@ -10,16 +10,23 @@ use crate::kernel::names::Name;
 /// From best to worst.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verdict {
+    /// It was read, and has no device code.
     HostOnly,
+    /// Every kernel has machine code.
     Native,
+    /// Some kernels are compiled at load time.
     Jit,
+    /// The rules do not settle it, or the code could not be read.
     #[default]
     Unknown,
+    /// Some kernels have nothing.
     Partial,
+    /// No kernel has anything.
     No,
 }
 
 impl Verdict {
+    /// As reports spell it.
     pub fn name(self) -> &'static str {
         match self {
             Verdict::HostOnly => "host-only",

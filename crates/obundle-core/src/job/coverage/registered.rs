@@ -20,7 +20,8 @@ pub(super) struct Unmatched<'a> {
 /// GPU's own. So an instance is no fault if the images have others, all of which are registered.
 pub(super) fn unmatched<'a>(containers: &[&'a Assessment]) -> Unmatched<'a> {
     let mut unmatched = Unmatched::default();
-    let registered: HashSet<&Name> = containers.iter().flat_map(|it| &it.host_names).collect();
+    let runs = || containers.iter().flat_map(|it| &it.host_names);
+    let registered: HashSet<&Name> = runs().flatten().collect();
     let is_read = |it: &&Assessment| it.images.iter().any(|image| image.kernels.is_some());
     let mut with_code = containers.iter().filter(|it| !it.images.is_empty());
     if registered.is_empty() || !with_code.all(is_read) {
@@ -30,19 +31,23 @@ pub(super) fn unmatched<'a>(containers: &[&'a Assessment]) -> Unmatched<'a> {
     let family = |name: &'a Name| function(name.as_str());
     let families: HashSet<_> = kernels.iter().filter_map(|name| family(name)).collect();
     let of_libraries = containers.iter().filter(|it| it.is_registered);
-    let unregistered =
-        (of_libraries.flat_map(|it| it.kernels())).filter(|it| !registered.contains(it));
-    let renamed: HashSet<_> = unregistered.filter_map(family).collect();
+    let of_libraries: HashSet<&Name> = of_libraries.flat_map(|it| it.kernels()).collect();
+    let unregistered = of_libraries.difference(&registered);
+    let renamed: HashSet<_> = unregistered.filter_map(|name| family(name)).collect();
     let mut seen = HashSet::new();
-    for name in containers.iter().flat_map(|it| &it.host_names) {
-        let Some(family) = family(name).filter(|_| !kernels.contains(name) && seen.insert(name))
-        else {
-            continue;
-        };
-        if renamed.contains(family) {
-            unmatched.misnamed.push(name);
-        } else if !families.contains(family) && is_kernel(name) {
-            unmatched.absent.push(name);
+    for run in runs() {
+        // A unit's names lie together. Other runs are a compiler's built-ins, or the like.
+        let has_kernels = run.iter().any(|name| of_libraries.contains(name));
+        for name in run
+            .iter()
+            .filter(|it| !kernels.contains(it) && seen.insert(*it))
+        {
+            let family = family(name).unwrap_or_default();
+            if renamed.contains(family) {
+                unmatched.misnamed.push(name);
+            } else if has_kernels && !families.contains(family) && is_kernel(name) {
+                unmatched.absent.push(name);
+            }
         }
     }
     unmatched
