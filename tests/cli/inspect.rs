@@ -13,6 +13,7 @@ mod hostile_names;
 mod kernels;
 mod kpack;
 mod limits;
+#[cfg(unix)]
 mod native;
 mod package_files;
 mod packages;

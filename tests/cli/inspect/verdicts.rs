@@ -212,10 +212,10 @@ fn a_kernel_that_the_host_registers_under_another_name_is_missing() {
 #[test]
 fn a_library_without_its_device_link_does_not_load() {
     let dir = with_fixtures();
-    dir.run("check nvidia/rdc.o -g sm_80").succeeds();
+    dir.run("check nvidia/rdc.o -g sm_90").succeeds();
     // The type of an ELF file is its seventeenth byte.
     dir.write("lib.so", with_field(&dir.read("nvidia/rdc.o"), 16, 2, 3));
-    dir.run("check lib.so -g sm_80")
+    dir.run("check lib.so -g sm_90")
         .exits(1)
         .prints("never had a device link");
 }
@@ -251,10 +251,7 @@ fn hold_prune_to_its_rule(dir: &Dir, gpus: &[&str]) {
     let before = passes(dir, "site", gpus);
     for (kept, gpu) in gpus.iter().enumerate() {
         let _ = std::fs::remove_dir_all(dir.path("out"));
-        dir.run(&format!("prune site -k {gpu} -o out"));
-        if !dir.has("out") {
-            continue;
-        }
+        dir.run(&format!("prune site -k {gpu} -o out")).succeeds();
         let after = passes(dir, "out", gpus);
         assert_eq!(after[kept], before[kept], "for {gpu}");
         for (other, (before, after)) in gpus.iter().zip(before.iter().zip(&after)) {
@@ -267,7 +264,7 @@ fn hold_prune_to_its_rule(dir: &Dir, gpus: &[&str]) {
                 if *passes && other != gpu {
                     let kernels = |site: &str| {
                         let line = format!(
-                            "kernels --json {site}/{name} --exclude *.cubin --exclude *.co --exclude *.ptx -g {other}"
+                            "kernels --json {site}/{name} --exclude *.cubin --exclude *.co --exclude *.ptx --gpu {other}"
                         );
                         let mut names = rows(&dir.run(&line).json()["kernels"], "name");
                         names.sort();
