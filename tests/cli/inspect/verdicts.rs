@@ -220,6 +220,14 @@ fn a_library_without_its_device_link_does_not_load() {
         .prints("never had a device link");
 }
 
+#[test]
+fn prune_names_the_kernels_whose_last_trace_it_drops() {
+    let pruned = with_fixtures().run("prune nvidia/uneven.fatbin -k sm_75 -n");
+    pruned
+        .succeeds()
+        .prints("lacks 1 kernel for sm_75, such as newer");
+}
+
 /// For each of `gpus`, whether each package of `site` passes.
 fn passes(dir: &Dir, site: &str, gpus: &[&str]) -> Vec<Vec<(String, bool)>> {
     let checked = dir
@@ -289,7 +297,7 @@ fn prune_never_improves_a_verdict() {
     ] {
         let (dir, fixtures) = (with_fixtures(), fixtures.split(' ').collect::<Vec<_>>());
         let alone = fixtures.iter().map(|name| vec![*name]);
-        let random = (1..=12).map(|seed| {
+        let random = (1..=60).map(|seed| {
             let picks = noise(seed, 3).into_iter();
             picks
                 .map(|byte| fixtures[usize::from(byte) % fixtures.len()])

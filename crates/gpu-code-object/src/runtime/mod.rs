@@ -276,9 +276,16 @@ impl Gpu {
     }
 
     /// Each entry that some runtime from `oldest` on may pick for this GPU, whether or not it then
-    /// loads.
+    /// loads. There are none if no such runtime loads anything.
     pub fn picks(&self, table: &Table, oldest: Needs) -> BTreeSet<usize> {
         let runtimes = self.runtimes_from(oldest, table);
+        if runtimes
+            .iter()
+            .flat_map(Runtime::results)
+            .all(|it| it.is_none())
+        {
+            return BTreeSet::new();
+        }
         let picks = runtimes.iter().flat_map(|runtime| runtime.search().picks);
         picks.map(|entry| entry.index).collect()
     }

@@ -116,13 +116,15 @@ impl GpuFile {
 }
 
 impl Library {
-    /// The library whose own file has this name.
-    pub fn of_file(name: &str) -> Option<&'static Library> {
+    /// The library that the file at `path` is, or in whose folder it lies.
+    pub fn of(path: &Path) -> Option<&'static Library> {
+        let names: Vec<&str> = path.iter().map(|it| it.to_str().unwrap_or("")).collect();
+        let (name, folder) = names.split_last()?;
         let is_own = |start: &str| {
             let rest = name.strip_prefix(start);
             rest.is_some_and(|rest| rest.starts_with(['.', '-']))
         };
-        LIBRARIES.iter().find(|it| it.file.is_some_and(is_own))
+        (LIBRARIES.iter()).find(|it| it.file.is_some_and(is_own) || ends_with(folder, it.folder))
     }
 
     fn processors(&self, below: &[&str]) -> Vec<&'static str> {

@@ -143,7 +143,7 @@ pub(super) fn parts<'a>(
     for answer in &opened {
         let judgement = &answer.judgement;
         let is_spare = || {
-            Library::of_file(&answer.file.file_name()).is_some_and(is_dispensable)
+            Library::of(&answer.file.joined_path()).is_some_and(is_dispensable)
                 || serving.has_stand_in(answer)
         };
         let verdict = match judgement.verdict {
@@ -152,7 +152,12 @@ pub(super) fn parts<'a>(
             Verdict::No | Verdict::Partial if judgement.is_runtime_too_old => lack(is_spare()),
             Verdict::Partial if judgement.is_selective => PackageVerdict::Selective,
             Verdict::Partial if is_spare() => PackageVerdict::Selective,
-            Verdict::No => lack(has_code && (judgement.role != Role::Library || is_spare())),
+            Verdict::No => lack(match judgement.role {
+                Role::Library => is_spare(),
+                // The general library beside it has to be built for the GPU, and not merely reach it.
+                Role::Specialised => serving.has_machine_code(),
+                _ => has_code,
+            }),
             verdict => PackageVerdict::Plain(verdict),
         };
         parts.push(Part {
@@ -178,7 +183,7 @@ impl<'a> Serving<'a> {
         let (mut libraries, mut kernels) = (HashMap::new(), HashMap::new());
         for answer in answers {
             let judgement = &answer.judgement;
-            if judgement.role == Role::Library
+            if matches!(judgement.role, Role::Library | Role::Specialised)
                 && (judgement.verdict <= Verdict::Jit || judgement.is_selective)
             {
                 let word = first_word(&answer.file.file_name()).to_owned();
@@ -192,6 +197,11 @@ impl<'a> Serving<'a> {
             }
         }
         Serving { libraries, kernels }
+    }
+
+    fn has_machine_code(&self) -> bool {
+        let mut libraries = self.libraries.values().flatten();
+        libraries.any(|it| it.judgement.verdict != Verdict::Jit)
     }
 
     /// Whether the package has another file that it loads in place of this one.

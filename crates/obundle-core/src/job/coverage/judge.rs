@@ -20,12 +20,13 @@ use crate::wording::counted;
 /// What a file's code is to the package that it is in.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Role {
-    /// Host code may or may not ask for it: a code object, a link input, or a library with nothing
-    /// but code for single architectures, such as sm_90a.
+    /// Host code may or may not ask for it, as with a code object or a link input.
     #[default]
     Optional,
-    /// A program or a shared library that registers kernels as it is opened.
+    /// A program or a shared library that registers kernels, or a bundle or a fatbin of its own.
     Library,
+    /// A library with nothing but code for single architectures, such as sm_90a.
+    Specialised,
     /// Intermediate code, which no runtime loads.
     Intermediate,
 }
@@ -157,17 +158,30 @@ const NEVER_LINKED: &str = "its relocatable device code never had a device link,
 
 fn role(containers: &[&Assessment]) -> Role {
     let mut images = containers.iter().flat_map(|it| &it.images);
-    let registered = containers.iter().filter(|it| it.is_registered);
-    // An image that lists no kernels may have some.
-    let is_general = |image: &ImageFacts| {
-        image
-            .kernels
-            .as_ref()
-            .map_or(image.kind != Kind::Ptx, |it| !it.is_empty())
-            && !image.label.as_ref().is_some_and(Target::has_suffix)
+    // A bundle or a fatbin that is a file of its own is there to serve each GPU, as a library is.
+    let is_own_file = |it: &Assessment| {
+        matches!(it.layout, Layout::Bundle | Layout::Fatbin)
+            && it.location.section().is_none()
+            && !(it.is_optional || it.is_prelink)
     };
-    if registered.flat_map(|it| &it.images).any(is_general) {
-        Role::Library
+    let registered = containers.iter().filter(|it| {
+        it.is_registered || it.is_in_prelink_section && it.is_in_linked_file || is_own_file(it)
+    });
+    // An image that lists no kernels may have some.
+    let has_kernels = |image: &&ImageFacts| {
+        (image.kernels.as_ref()).map_or(image.kind != Kind::Ptx, |it| !it.is_empty())
+    };
+    let mut code = registered
+        .flat_map(|it| &it.images)
+        .filter(has_kernels)
+        .peekable();
+    if code.peek().is_some() {
+        let is_special = code.all(|image| image.label.as_ref().is_some_and(Target::has_suffix));
+        if is_special {
+            Role::Specialised
+        } else {
+            Role::Library
+        }
     } else if images.all(|image| image.kind == Kind::LtoIr) {
         Role::Intermediate
     } else {

@@ -57,6 +57,11 @@ impl<'a> Keeper<'a> {
         }
     }
 
+    /// How many of [`gpus`](Self::gpus) are under the oldest runtime.
+    pub fn named_gpus(&self) -> usize {
+        self.keep.gpus.len()
+    }
+
     /// For each image, whether it was asked for.
     pub fn wanted(&self, container: &Surveyed) -> Vec<bool> {
         let is_globbed =
@@ -73,10 +78,9 @@ impl<'a> Keeper<'a> {
                     };
                     wanted[entry.index] |= !gpu.picks(&alone, self.oldest).is_empty();
                 }
-            } else {
-                for index in gpu.picks(table, self.oldest) {
-                    wanted[index] = true;
-                }
+            }
+            for index in gpu.picks(table, self.oldest) {
+                wanted[index] = true;
             }
         }
         let all_ptx = only_ptx(table);

@@ -1,6 +1,6 @@
 //! Plans to drop the code that no kept GPU loads.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 use std::path::Path;
 
 use super::job::Job;
@@ -9,7 +9,7 @@ use super::report::Report;
 use super::served::{Served, unserved};
 use super::settings::{Destination, Settings};
 use super::survey::{Decision, Surveyed};
-use crate::error::{Cause, Key, Refusal, Result};
+use crate::error::{Cause, Key, Location, Refusal, Result};
 use crate::format::image_info::Kind;
 use crate::job::coverage::is_comparable;
 use crate::plan::{Monitor, Plan};
@@ -88,7 +88,7 @@ impl Job<'_> {
         let libraries = Libraries::of(containers, &wanted);
         let served = Served::of(&self.survey, &wanted, &keeper.gpus);
         let signs = self.signs(keeper);
-        self.report.warnings.extend(signs.warnings);
+        self.report.notes.extend(signs.notes);
         for ((container, mut keep), decision) in
             containers.iter().zip(wanted).zip(&mut self.decisions)
         {
@@ -141,9 +141,12 @@ impl Job<'_> {
                     None if judgement.is_selective && !judgement.missing.is_empty() => {
                         let (kernels, first) = (&judgement.missing, judgement.missing[0].shown());
                         let kernels = counted(kernels.len(), "kernel");
-                        signs.warnings.insert(format!(
-                            "{location} lacks {kernels} for {gpu}, such as {first}, as it did before"
-                        ));
+                        let note = format!(
+                            "it lacks {kernels} for {gpu}, such as {first}, as it did before"
+                        );
+                        if index < keeper.named_gpus() {
+                            signs.notes.push((location.clone(), note));
+                        }
                     }
                     None => {}
                 }
@@ -161,7 +164,8 @@ struct Signs {
     images: HashSet<Key>,
     /// The files in which that image is so much of the code that its GPU would seem to be served.
     whole_files: HashSet<Key>,
-    warnings: BTreeSet<String>,
+    /// On the kernels that a kept GPU's own image lacks, of which no sign may be left.
+    notes: Vec<(Location, String)>,
 }
 
 /// A file goes only if it is, to its last byte, machine code.

@@ -79,7 +79,11 @@ pub fn unserved(survey: &Survey, gpus: &[Gpu]) -> Vec<Unserved> {
         };
         for file in &survey.files {
             let judgement = file.judge(index, gpu);
-            if judgement.role == Role::Library && !judgement.has_code && !judgement.is_other_vendor
+            let is_per_gpu = GpuFile::at(&file.end.location.joined_path()).is_some();
+            if !is_per_gpu
+                && judgement.role == Role::Library
+                && !judgement.has_code
+                && !judgement.is_other_vendor
             {
                 add(file.end.location.clone());
             }
