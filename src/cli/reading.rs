@@ -50,7 +50,7 @@ pub struct Options {
     pub filter: Filter,
     /// Leave out the files, members and directories that match, such as '*.a' or tests; repeatable
     #[arg(long, value_name = "GLOB")]
-    exclude: Vec<String>,
+    pub exclude: Vec<String>,
     #[command(flatten)]
     jobs: Jobs,
 }
@@ -71,9 +71,9 @@ impl Options {
 pub struct GpuFilter {
     /// Only the images that this GPU loads: gfx908, sm_86, a product name, or native
     #[arg(long = "gpu", value_name = "GPU")]
-    gpus: Vec<String>,
+    pub gpus: Vec<String>,
     #[command(flatten)]
-    runtimes: Runtimes,
+    pub runtimes: Runtimes,
 }
 
 impl GpuFilter {

@@ -281,7 +281,7 @@ fn undo(dir: &Path, slots: &[Slot; 3]) -> Result<Vec<String>> {
 }
 
 /// A path as it can be pasted into a shell.
-fn shell_word(path: &Path) -> String {
+pub fn shell_word(path: &Path) -> String {
     let text = path.to_string_lossy();
     let is_plain =
         |c: char| c.is_alphanumeric() || "/._-+:".contains(c) || cfg!(windows) && c == '\\';

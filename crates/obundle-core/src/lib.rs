@@ -49,8 +49,8 @@ pub use format::image_info::{ImageInfo, Kind};
 pub use io::limits::Limits;
 pub use io::source::{Bytes, Rope};
 pub use job::rewrite::{
-    Destination, FileReport, Keep, Replacement, Report, Selector, Settings, UntouchedReport, prune,
-    replace, shrink,
+    Destination, Extra, FileReport, Keep, Replacement, Report, Selector, Settings, UntouchedReport,
+    prune, replace, shrink,
 };
 pub use options::Options;
 pub use options::select::{Miss, Selection};

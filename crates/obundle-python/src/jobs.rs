@@ -57,7 +57,8 @@ pub fn check<'py>(
 
 /// Writes the same images in a smaller file, as `obundle shrink` does. `out=None` writes nothing.
 #[pyfunction]
-#[pyo3(signature = (path, out, *, level=None, rocm=None, driver=None))]
+#[pyo3(signature = (path, out, *, level=None, rocm=None, driver=None, drop=None, remove=None, link_duplicates=false, exclude=None))]
+#[allow(clippy::too_many_arguments, reason = "most are keywords")]
 pub fn shrink<'py>(
     py: Python<'py>,
     path: PathBuf,
@@ -65,8 +66,18 @@ pub fn shrink<'py>(
     level: Option<i32>,
     rocm: Option<Bound<'py, PyAny>>,
     driver: Option<Bound<'py, PyAny>>,
+    drop: Option<Words>,
+    remove: Option<Words>,
+    link_duplicates: bool,
+    exclude: Option<Words>,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let settings = settings(level, rocm, driver)?;
+    let settings = settings(
+        level,
+        rocm,
+        driver,
+        [drop, remove, exclude],
+        link_duplicates,
+    )?;
     rewrite(py, out, move |destination, monitor| {
         obundle_core::shrink(path, destination, &settings, monitor)
     })
@@ -74,7 +85,7 @@ pub fn shrink<'py>(
 
 /// Writes a file with only the code that some GPUs would load, as `obundle prune` does.
 #[pyfunction]
-#[pyo3(signature = (path, out, keep, *, compress=false, level=None, rocm=None, driver=None))]
+#[pyo3(signature = (path, out, keep, *, compress=false, level=None, rocm=None, driver=None, drop=None, remove=None, link_duplicates=false, exclude=None))]
 #[allow(clippy::too_many_arguments, reason = "most are keywords")]
 pub fn prune<'py>(
     py: Python<'py>,
@@ -85,8 +96,18 @@ pub fn prune<'py>(
     level: Option<i32>,
     rocm: Option<Bound<'py, PyAny>>,
     driver: Option<Bound<'py, PyAny>>,
+    drop: Option<Words>,
+    remove: Option<Words>,
+    link_duplicates: bool,
+    exclude: Option<Words>,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let settings = settings(level, rocm, driver)?;
+    let settings = settings(
+        level,
+        rocm,
+        driver,
+        [drop, remove, exclude],
+        link_duplicates,
+    )?;
     let keep = ENVIRONMENT.keep(&keep.into_vec());
     let keep = keep.map_err(error::unplaced)?;
     rewrite(py, out, move |destination, monitor| {
@@ -138,9 +159,19 @@ fn settings(
     level: Option<i32>,
     rocm: Option<Bound<'_, PyAny>>,
     driver: Option<Bound<'_, PyAny>>,
+    lists: [Option<Words>; 3],
+    link_duplicates: bool,
 ) -> PyResult<Settings> {
     let mut settings = Settings::default();
     settings.options = options(None)?;
+    let [drop, remove, exclude] = lists.map(|it| it.map(Words::into_vec).unwrap_or_default());
+    let drop = drop.iter().flat_map(|list| list.split(',')).map(str::parse);
+    settings.drop = drop
+        .collect::<Result<_, String>>()
+        .map_err(error::unplaced)?;
+    settings.remove = remove;
+    settings.options.exclude = exclude;
+    settings.link_duplicates = link_duplicates;
     settings.level = level.unwrap_or(settings.level);
     if !(1..=22).contains(&settings.level) {
         return Err(error::unplaced("`level` is from 1 to 22"));

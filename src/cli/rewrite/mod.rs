@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use gpu_code_object::{DriverVersion, RocmVersion};
-use obundle_core::{Destination, Report, Settings};
+use obundle_core::{Destination, Extra, Report, Settings};
 
 use crate::cli::reading::Jobs;
 use crate::cli::report::fields;
@@ -17,9 +17,7 @@ use crate::cli::report::fields;
 #[derive(clap::Args)]
 #[group(skip)]
 struct Shared {
-    /// A library, program, object, archive, bundle, fatbin, wheel or directory
-    path: PathBuf,
-    /// The file to write or, for a directory, the new directory
+    /// The file to write, the new directory for a directory, or the one to hold several results
     #[arg(short, long, value_name = "OUT", required_unless_present_any = ["dry_run", "in_place"])]
     output: Option<PathBuf>,
     /// Change PATH itself
@@ -68,24 +66,40 @@ impl Shared {
     }
 }
 
+/// What `shrink` and `prune` share.
 #[derive(clap::Args)]
 #[group(skip)]
-struct Compressing {
+struct Shrinking {
+    /// Libraries, programs, objects, archives, bundles, fatbins, wheels or directories
+    #[arg(value_name = "PATH", required = true)]
+    paths: Vec<PathBuf>,
+    /// Take out any of: debug (data and line tables), symbols (that no loader reads), prelink (machine code beside its linked form)
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    drop: Vec<Extra>,
+    /// Leave out the files that match, such as '*.a'; repeatable
+    #[arg(long, value_name = "GLOB")]
+    remove: Vec<String>,
+    /// Turn the equal files of a directory into hard links
+    #[arg(long)]
+    link_duplicates: bool,
     /// zstd's level, up to 22; 19 saves more and takes ten times as long [default: 9]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(i32).range(1..=22))]
     level: Option<i32>,
-    /// The oldest ROCm to be served [default: the file's own major release]
+    /// The oldest ROCm to be served [default: each that loads the input]
     #[arg(long, value_name = "X.Y")]
     rocm: Option<RocmVersion>,
-    /// The oldest NVIDIA driver to be served [default: by the file's own major CUDA release]
+    /// The oldest NVIDIA driver to be served [default: each that loads the input]
     #[arg(long, value_name = "N")]
     driver: Option<DriverVersion>,
 }
 
-impl Compressing {
+impl Shrinking {
     fn apply(&self, mut settings: Settings) -> Settings {
         settings.level = self.level.unwrap_or(settings.level);
         (settings.rocm, settings.driver) = (self.rocm, self.driver);
+        settings.drop.clone_from(&self.drop);
+        settings.remove.clone_from(&self.remove);
+        settings.link_duplicates = self.link_duplicates;
         settings
     }
 }

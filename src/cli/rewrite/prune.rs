@@ -1,8 +1,9 @@
 use anyhow::Result;
+use obundle_core::job::rewrite::prune_each;
 use obundle_core::wording::{counted, gpu_label, grouped};
 use obundle_core::{Cause, Keep, Report};
 
-use super::{Compressing, Shared, report};
+use super::{Shared, Shrinking, report};
 use crate::cli::gpus::{assumption, parse_keep};
 use crate::cli::status::Status;
 use crate::process::message;
@@ -11,15 +12,22 @@ use crate::process::progress::Meter;
 /// Make a library or a wheel smaller, with only the device code that the named GPUs would load
 #[derive(clap::Args)]
 #[command(after_help = "\
-In a wheel or a directory, code objects for other GPUs are left out too.
+In a wheel or a directory, the files that are only for other GPUs are left out too.
 
 Examples:
   obundle prune librocsparse.so --keep gfx908 -o librocsparse-gfx908.so
   obundle prune pkg.whl --keep '8.0 8.6 9.0+PTX' --compress -o small/pkg.whl
+  obundle prune venv --keep H100 --compress --drop debug,symbols --remove '*.a' --in-place
   obundle prune libkernels.a --keep 'RTX 3090,H100' --dry-run")]
 pub struct Args {
     /// The GPUs to keep code for, named as for `check --gpu`; compute_90 or 9.0+PTX keeps that PTX too, and a glob the targets that it matches; repeatable
-    #[arg(short, long, value_name = "GPU", required = true)]
+    #[arg(
+        short,
+        long,
+        visible_alias = "gpu",
+        value_name = "GPU",
+        required = true
+    )]
     keep: Vec<String>,
     /// Also shrink what stays
     #[arg(long)]
@@ -30,20 +38,20 @@ pub struct Args {
     #[command(flatten)]
     shared: Shared,
     #[command(flatten)]
-    compressing: Compressing,
+    shrinking: Shrinking,
 }
 
 pub fn run(args: &Args) -> Result<Status> {
     let (shared, keep) = (&args.shared, parse_keep(&args.keep)?);
     let (settings, destination) = (
-        args.compressing.apply(shared.settings()?),
+        args.shrinking.apply(shared.settings()?),
         shared.destination()?,
     );
-    if args.compressing.level.is_some() && !args.compress {
+    if args.shrinking.level.is_some() && !args.compress {
         message::warning("--level has no effect without --compress");
     }
-    let done = obundle_core::prune(
-        &shared.path,
+    let done = prune_each(
+        &args.shrinking.paths,
         &keep,
         args.compress,
         &destination,
@@ -57,7 +65,7 @@ pub fn run(args: &Args) -> Result<Status> {
         }
         done => done?,
     };
-    report::print(&done, &summary(&done, &keep), shared)?;
+    report::print(&done, &summary(&done, &keep), &args.shrinking.paths, shared)?;
     Ok(Status::Done.with_finding(
         args.strict && (done.undropped > 0 || done.unread > 0 || !done.unserved.is_empty()),
     ))

@@ -19,6 +19,8 @@ Examples:
   obundle replace libkernels.so --image 3.1 --with patched.co -o new/libkernels.so
   obundle replace libkernels.a --member gemm.o -t sm_90 --kind cubin --with gemm.cubin --in-place")]
 pub struct Args {
+    /// A library, program, object, archive, bundle, fatbin, wheel or directory
+    path: PathBuf,
     /// The container's and the image's number, as `list --long` shows them
     #[arg(long, value_name = "C.I", value_parser = parse_number)]
     image: Option<(usize, usize)>,
@@ -57,7 +59,7 @@ pub fn run(args: &Args) -> Result<Status> {
     replacement.contents = Bytes::open(&args.with).with_context(|| quoted(&args.with))?;
     let (settings, destination) = (shared.settings()?, shared.destination()?);
     let done = obundle_core::replace(
-        &shared.path,
+        &args.path,
         &selector,
         &replacement,
         &destination,
@@ -70,6 +72,11 @@ pub fn run(args: &Args) -> Result<Status> {
         }
         done => done?,
     };
-    report::print(&done, &["Replaced 1 image.".to_owned()], shared)?;
+    report::print(
+        &done,
+        &["Replaced 1 image.".to_owned()],
+        std::slice::from_ref(&args.path),
+        shared,
+    )?;
     Ok(Status::Done)
 }

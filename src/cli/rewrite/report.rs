@@ -1,5 +1,6 @@
 use std::cmp::Reverse;
 use std::io::{self, Write};
+use std::path::PathBuf;
 
 use gpu_code_object::Needs;
 use obundle_core::wording::{and_more, byte_size, counted, listed};
@@ -17,7 +18,12 @@ const MAX_FILES: usize = 8;
 const MAX_NAMES: usize = 3;
 
 /// `summary` is what the command has to say before the sizes.
-pub fn print(report: &Report, summary: &[String], args: &Shared) -> io::Result<()> {
+pub fn print(
+    report: &Report,
+    summary: &[String],
+    paths: &[PathBuf],
+    args: &Shared,
+) -> io::Result<()> {
     report.warnings.iter().for_each(message::warning);
     let outcome = Outcome::of_notes(report.notes.clone());
     if args.json {
@@ -29,13 +35,22 @@ pub fn print(report: &Report, summary: &[String], args: &Shared) -> io::Result<(
     summary
         .iter()
         .try_for_each(|line| writeln!(out, "{}", Printable(line)))?;
-    let is_one_file = |file: &FileName| file.0.path() == args.path && file.0.members().is_empty();
+    let is_one_file = |file: &FileName| paths == [file.0.path()] && file.0.members().is_empty();
     if !report
         .files
         .iter()
         .all(|changed| is_one_file(&changed.file))
     {
         print_files(&mut out, report, args.long)?;
+    }
+    for (what, files) in [
+        ("Left out", &report.removed),
+        ("Linked to an equal one", &report.linked),
+    ] {
+        if !files.is_empty() {
+            writeln!(out, "{what}: {}.", counted(files.len(), "file"))?;
+            print_names(&mut out, files, args.long)?;
+        }
     }
     for item in &report.untouched {
         print_untouched(&mut out, item)?;
@@ -54,12 +69,16 @@ pub fn print(report: &Report, summary: &[String], args: &Shared) -> io::Result<(
             "With {option} it would be about {bytes} smaller, and need that release or later."
         )?;
     }
-    match &report.output {
-        Some(_) if args.in_place && report.files.is_empty() => {
-            writeln!(out, "Nothing was changed.")?
-        }
-        Some(path) => writeln!(out, "Wrote {}", Printable(path.display()))?,
-        None => writeln!(out, "Dry run: nothing was written.")?,
+    let is_unchanged =
+        report.files.is_empty() && report.removed.is_empty() && report.linked.is_empty();
+    if args.dry_run {
+        writeln!(out, "Dry run: nothing was written.")?;
+    } else if args.in_place && is_unchanged {
+        writeln!(out, "Nothing was changed.")?;
+    } else if let Some(path) = &report.output {
+        writeln!(out, "Wrote {}", Printable(path.display()))?;
+    } else {
+        writeln!(out, "Changed {} in place.", counted(paths.len(), "path"))?;
     }
     out.finish(&outcome)
 }
@@ -96,19 +115,6 @@ fn print_files(out: &mut Out, report: &Report, long: bool) -> io::Result<()> {
     table.print(out)?;
     if shown < files.len() {
         writeln!(out, "  {}", and_more(files.len() - shown))?;
-    }
-    if !report.removed.is_empty() {
-        let is_archive = |file: &FileName| file.0.file_name().ends_with(".kpack");
-        let noun = match report.removed.iter().any(is_archive) {
-            true => "file",
-            false => "code object",
-        };
-        writeln!(
-            out,
-            "Left out: {} for other GPUs.",
-            counted(report.removed.len(), noun)
-        )?;
-        print_names(out, &report.removed, long)?;
     }
     Ok(())
 }

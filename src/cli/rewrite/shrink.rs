@@ -1,6 +1,7 @@
 use anyhow::Result;
+use obundle_core::job::rewrite::each;
 
-use super::{Compressing, Shared, report};
+use super::{Shared, Shrinking, report};
 use crate::cli::status::Status;
 use crate::process::progress::Meter;
 
@@ -8,7 +9,7 @@ use crate::process::progress::Meter;
 #[derive(clap::Args)]
 #[command(after_help = "\
 Bundles and fatbin entries are compressed again, and the file is shortened. By default the result \
-loads within the file's own major release of ROCm or CUDA, and the report says what it needs.
+loads wherever the input did, and the report says what it needs.
 
 Examples:
   obundle shrink libkernels.so -o small/libkernels.so
@@ -18,18 +19,16 @@ pub struct Args {
     #[command(flatten)]
     shared: Shared,
     #[command(flatten)]
-    compressing: Compressing,
+    shrinking: Shrinking,
 }
 
 pub fn run(args: &Args) -> Result<Status> {
     let shared = &args.shared;
-    let settings = args.compressing.apply(shared.settings()?);
-    let done = obundle_core::shrink(
-        &shared.path,
-        &shared.destination()?,
-        &settings,
-        &Meter::start(),
-    )?;
-    report::print(&done, &[], shared)?;
+    let settings = args.shrinking.apply(shared.settings()?);
+    let paths = &args.shrinking.paths;
+    let done = each(paths, &shared.destination()?, |path, destination| {
+        obundle_core::shrink(path, destination, &settings, &Meter::start())
+    })?;
+    report::print(&done, &[], paths, shared)?;
     Ok(Status::Done)
 }

@@ -27,7 +27,11 @@ pub fn advice(report: &Report) -> Vec<Advice<'_>> {
     let mut advice = vec![
         plain(
             waste.debug.stored,
-            "debug information; build the device code without -g or -lineinfo",
+            "debug information; build the device code without -g or -lineinfo, or `obundle shrink --drop debug`",
+        ),
+        plain(
+            waste.copies,
+            "files that equal another; `obundle shrink --link-duplicates` links them",
         ),
         Advice {
             saving: waste.duplicates.stored,
@@ -38,7 +42,7 @@ pub fn advice(report: &Report) -> Vec<Advice<'_>> {
         },
         plain(
             waste.prelink.stored,
-            "pre-link code beside its linked result; only a further device link reads it",
+            "pre-link code beside its linked result; `obundle shrink --drop prelink` takes out its machine code",
         ),
         plain(
             waste.compression_estimate,
@@ -53,6 +57,8 @@ pub fn advice(report: &Report) -> Vec<Advice<'_>> {
             },
         ),
     ];
+    // The steps of `savings` cover all that needs no rebuild.
+    advice.retain(|advice| report.savings.is_none() || !advice.examples.is_empty());
     advice.retain(|advice| advice.saving > report.device.stored / 100);
     advice.sort_by_key(|advice| Reverse(advice.saving));
     advice

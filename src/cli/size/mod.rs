@@ -32,6 +32,7 @@ proportion to the decompressed sizes.
 Examples:
   obundle size librocsparse.so
   obundle size --by template -t sm_90 torch.whl
+  obundle size --gpu H100 venv    # the steps that make it smallest for that GPU
   obundle size --html size.html /opt/rocm/lib")]
 pub struct Args {
     /// What a row stands for; a category is what sections are for, such as code or debug

@@ -1,14 +1,18 @@
 use std::io::{self, Write};
 
+use gpu_code_object::Needs;
+use obundle_core::job::rewrite::{Saving, runtime_options};
 use obundle_core::job::size::{Amount, By, Report, Row};
 use obundle_core::wording::{byte_size, grouped};
 use serde::Serialize;
 
 use super::Args;
 use super::advice::advice;
+use crate::cli::gpus::Runtimes;
 use crate::cli::outcome::Outcome;
 use crate::cli::report::Align::{Left, Right};
 use crate::cli::report::{Format, HEADING, Out, Sheet, Table, shortened};
+use crate::cli::shim::shell_word;
 use crate::process::printable::Printable;
 
 const BAR_WIDTH: usize = 12;
@@ -43,6 +47,9 @@ pub fn print_sheet(
         sheet.array("duplicates", report.duplicates.iter().cloned())?;
     }
     sheet.field("waste", &report.waste)?;
+    if let Some(savings) = &report.savings {
+        sheet.field("savings", savings)?;
+    }
     sheet.field("passes", &report.passes)?;
     sheet.fields(&report.remarks)?;
     sheet.finish(outcome)
@@ -106,7 +113,38 @@ pub fn print_text(report: &Report, args: &Args, outcome: &Outcome) -> io::Result
             writeln!(out, "{}", shortened(line, out.screen.width))?;
         }
     }
+    if let Some(steps) = report.savings.as_ref().filter(|it| !it.is_empty()) {
+        print_steps(&mut out, steps, report.total, args)?;
+    }
     out.finish(outcome)
+}
+
+fn print_steps(out: &mut Out, steps: &[Saving], total: u64, args: &Args) -> io::Result<()> {
+    let mut table = Table::new([("SAVES", Right), ("LEAVES", Right), ("STEP", Left)]);
+    let mut left = total;
+    for step in steps {
+        left = left.saturating_sub(step.bytes);
+        table.push([byte_size(step.bytes), byte_size(left), step.option.clone()]);
+    }
+    writeln!(out)?;
+    table.print(out)?;
+    let paths = args.inputs.paths.iter();
+    let mut words = vec!["obundle prune".to_owned()];
+    words.extend(paths.map(|path| shell_word(path)));
+    for glob in &args.inputs.options.exclude {
+        words.push(format!("--exclude {}", shell_word(glob.as_ref())));
+    }
+    for gpu in &args.gpu.gpus {
+        words.push(format!("--keep {}", shell_word(gpu.as_ref())));
+    }
+    words.extend(steps[1..].iter().map(|step| step.option.clone()));
+    // A step names a newer runtime than was given.
+    let has = |words: &[String], option: &str| words.iter().any(|it| it.contains(option));
+    let Runtimes { rocm, driver } = args.gpu.runtimes;
+    let rocm = rocm.filter(|_| !has(&words, "--rocm "));
+    let driver = driver.filter(|_| !has(&words, "--driver "));
+    words.extend(Some(runtime_options(Needs::new(rocm, driver))).filter(|it| !it.is_empty()));
+    writeln!(out, "\n{} -o OUT", Printable(words.join(" ")))
 }
 
 fn bar(value: u64, largest: u64) -> String {

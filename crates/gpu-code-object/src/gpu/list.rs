@@ -43,7 +43,8 @@ pub enum ListedGpu {
 /// Parses a list that [`split_gpu_list`] can split. Items that repeat are given once.
 ///
 /// Beyond what [`Gpu`] parses, it takes `8.6+PTX`, `80-real`, `90-virtual` and
-/// PyTorch's names of generations, such as `Ampere`. A bare `86` asks for no PTX.
+/// PyTorch's names of generations, such as `Ampere`. A bare `86` asks for PTX too only
+/// where a `-real` or `-virtual` beside it shows that the list is CMake's.
 ///
 /// ```
 /// use gpu_code_object::{ListedGpu, parse_gpu_list};
@@ -60,6 +61,11 @@ pub fn parse_gpu_list(text: &str) -> Result<Vec<ListedGpu>, ParseGpuError> {
         .iter()
         .filter_map(|word| known_processor(word)?.generic)
         .collect();
+    let has_suffix = |word: &&str| {
+        let word = word.to_ascii_lowercase();
+        word.ends_with("-real") || word.ends_with("-virtual")
+    };
+    let is_from_cmake = words.iter().any(has_suffix);
     let mut list = Vec::new();
     for word in words {
         // ROCm's tools list the CPU as gfx000, and a GPU's generic family after the GPU.
@@ -67,7 +73,12 @@ pub fn parse_gpu_list(text: &str) -> Result<Vec<ListedGpu>, ParseGpuError> {
             continue;
         }
         for word in generation(word).unwrap_or(&[word]) {
-            let item = parse_item(word)?;
+            let number = word.strip_suffix(['a', 'f']).unwrap_or(word);
+            let item = if is_from_cmake && number.parse::<u32>().is_ok() {
+                parse_item(&format!("{word}+ptx"))?
+            } else {
+                parse_item(word)?
+            };
             if !list.contains(&item) {
                 list.push(item);
             }

@@ -9,6 +9,7 @@ mod kpack;
 mod run;
 mod scan;
 pub(crate) mod shares;
+pub(crate) mod strip;
 mod whole;
 
 use gpu_code_object::Format as Code;

@@ -2,6 +2,7 @@
 
 pub mod bundle;
 pub mod check;
+mod copies;
 pub(crate) mod coverage;
 pub mod diff;
 mod owners;

@@ -29,6 +29,8 @@ enum Naming {
     Folder,
     /// At the start of the file's name, with the number of compute units right after it.
     FileStart,
+    /// In the name of a file that Tensile wrote.
+    Tensile,
 }
 
 /// What a library does on a GPU for which it has no files.
@@ -74,6 +76,7 @@ const LIBRARIES: &[Library] = {
         row("AOTriton",    &["aotriton.images"],             Folder,       None,                   IsSlower),
         row("aiter",       &["aiter_meta", "hsa"],           Folder,       None,                   Fails),
         row("kpack",       &[".kpack"],                      FolderOrFile, None,                   LacksCode),
+        row("Tensile",     &["library"],                     Tensile,      None,                   Fails),
     ]
 };
 
@@ -127,6 +130,11 @@ impl Library {
         (LIBRARIES.iter()).find(|it| it.file.is_some_and(is_own) || ends_with(folder, it.folder))
     }
 
+    /// Whether it hands the names of its code objects to HIP, which also takes compressed bundles.
+    pub fn loads_through_hip(&self) -> bool {
+        self.folder.ends_with(&["library"])
+    }
+
     fn processors(&self, below: &[&str]) -> Vec<&'static str> {
         let (file, folders) = below.split_last().unwrap_or((&"", &[]));
         let by_folder = folders
@@ -136,6 +144,11 @@ impl Library {
         match self.naming {
             Naming::FolderOrFile if by_folder.is_empty() => named_in(file),
             Naming::FolderOrFile | Naming::Folder => by_folder,
+            Naming::Tensile => {
+                let starts = ["TensileLibrary_", "Kernels.so-000-"];
+                let is_own = folders.is_empty() && starts.iter().any(|it| file.starts_with(it));
+                named_in(if is_own { file } else { "" })
+            }
             // `gfx90a68` is gfx90a, and `gfx90878` gfx908.
             Naming::FileStart => amd_processors().filter(|it| file.starts_with(it)).collect(),
         }
@@ -202,6 +215,7 @@ mod tests {
             ("aiter_meta/hsa/gfx942/fmha/MI300/codegen.py", "gfx942"),
             ("aiter_meta/hsa/codegen_gfx942.py", ""),
             (".kpack/blas_gfx1100.kpack", "gfx1100"),
+            ("library/TensileLibrary_lazy_gfx906.dat", "gfx906"),
             ("elsewhere/library/kernels_gfx906.dat", ""),
         ] {
             let file = GpuFile::at(Path::new(path));

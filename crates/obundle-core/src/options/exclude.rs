@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use crate::error::Location;
 use crate::options::Options;
 use crate::options::select::glob;
 
@@ -26,6 +27,18 @@ impl Options {
     }
 }
 
+/// Whether `pattern` would exclude the file at `location`, which lies in `root`.
+pub fn matches_file(pattern: &str, location: &Location, root: &Path) -> bool {
+    let path = location.path();
+    match (location.members().last(), path.strip_prefix(root)) {
+        (Some(member), _) => matches_name(pattern, member),
+        (None, Ok(name)) => {
+            matches_name(pattern, &name.to_string_lossy()) || matches_path(pattern, path)
+        }
+        (None, Err(_)) => false,
+    }
+}
+
 /// Whether `path` leads through a folder in which version control keeps its data. Files there are
 /// named by their hashes, and may be the only copy.
 pub fn is_in_repository_store(path: &Path) -> bool {
@@ -45,7 +58,7 @@ fn matches_name(pattern: &str, name: &str) -> bool {
     let pattern = tidy(pattern);
     let anywhere = pattern.trim_start_matches('*').strip_prefix('/');
     let pattern = anywhere.unwrap_or(&pattern);
-    glob(&format!("*/{pattern}/*"), &format!("/{}/", tidy(name)))
+    any_glob(&format!("*/{pattern}/*"), &format!("/{}/", tidy(name)))
 }
 
 /// Whether `pattern` spells out `path` from its start, as a shell's completion does. Other patterns
@@ -55,7 +68,21 @@ fn matches_path(pattern: &str, path: &Path) -> bool {
     let path = tidy(&path.to_string_lossy());
     pattern.contains('/')
         && !pattern.starts_with('*')
-        && glob(&format!("{pattern}/*"), &format!("{path}/"))
+        && any_glob(&format!("{pattern}/*"), &format!("{path}/"))
+}
+
+/// A glob in which `{a,b}` stands for either.
+fn any_glob(pattern: &str, text: &str) -> bool {
+    let braces = pattern.split_once('}').and_then(|(start, after)| {
+        let (before, choices) = start.rsplit_once('{')?;
+        choices.contains(',').then_some((before, choices, after))
+    });
+    match braces {
+        Some((before, choices, after)) => {
+            (choices.split(',')).any(|choice| any_glob(&format!("{before}{choice}{after}"), text))
+        }
+        None => glob(pattern, text),
+    }
 }
 
 fn tidy(path: &str) -> String {

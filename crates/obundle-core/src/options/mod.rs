@@ -10,7 +10,7 @@ use std::sync::Arc;
 use crate::format::file::Checks;
 use crate::io::limits::Limits;
 use crate::io::os;
-pub(crate) use exclude::is_in_repository_store;
+pub(crate) use exclude::{is_in_repository_store, matches_file};
 use select::Selection;
 
 /// How files are read. [`open`](Options::open) and [`Walk`](crate::Walk) take it.
@@ -38,6 +38,8 @@ pub struct Options {
     pub(crate) lists_whole_kpacks: bool,
     /// Whether a file in a directory is read again under each of its hard links.
     pub(crate) lists_hard_links: bool,
+    /// Whether the end of each file says what the file is as a whole.
+    pub(crate) describes_wholes: bool,
     /// Whether the files of version control are left out, as if they were excluded.
     pub(crate) skips_version_control: bool,
 }

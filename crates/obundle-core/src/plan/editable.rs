@@ -4,6 +4,8 @@
 
 use crate::error::{Location, Refusal};
 use crate::format::container::{Layout, Operation};
+use crate::format::image_info::Kind;
+use crate::tree::whole::Whole;
 use crate::tree::{Container, File, Node};
 
 /// A container as a [`Plan`](crate::Plan) takes it.
@@ -12,6 +14,8 @@ pub struct EditableContainer {
     pub(super) location: Location,
     pub(super) images: usize,
     layout: Layout,
+    /// Whether it is an AMD code object that is all of a file, which can become a bundle.
+    can_be_wrapped: bool,
     change: Result<(), Refusal>,
 }
 
@@ -19,8 +23,8 @@ pub struct EditableContainer {
 #[derive(Clone, Debug)]
 pub struct EditableFile {
     pub(super) location: Location,
-    pub(super) removal: Result<(), Refusal>,
-    pub(super) replacement: Result<(), Refusal>,
+    pub(crate) removal: Result<(), Refusal>,
+    pub(crate) replacement: Result<(), Refusal>,
 }
 
 impl EditableContainer {
@@ -31,7 +35,10 @@ impl EditableContainer {
 
     pub(super) fn allows(&self, operation: Operation) -> Result<(), Refusal> {
         self.change.clone()?;
-        self.layout.allows(operation)
+        match operation {
+            Operation::Compress(_) if self.can_be_wrapped => Layout::Bundle.allows(operation),
+            _ => self.layout.allows(operation),
+        }
     }
 
     pub(super) fn image(&self, index: usize) -> Location {
@@ -51,6 +58,16 @@ impl EditableFile {
     }
 }
 
+impl Whole {
+    pub fn editable(&self) -> EditableFile {
+        EditableFile {
+            location: self.location.clone(),
+            removal: self.removal.clone(),
+            replacement: self.replacement.clone(),
+        }
+    }
+}
+
 impl Container {
     /// Asks what may be done to it. The first call for a linked file reads that file's code.
     pub fn editable(&self) -> EditableContainer {
@@ -58,6 +75,9 @@ impl Container {
             location: self.location().clone(),
             images: self.infos().len(),
             layout: self.layout(),
+            can_be_wrapped: self.layout() == Layout::Bare
+                && self.location().section().is_none()
+                && self.infos().iter().all(|image| image.kind == Kind::Amdgpu),
             change: self.allows_change(),
         }
     }

@@ -7,6 +7,8 @@ mod rebuild;
 
 use std::collections::BTreeMap;
 
+use offload_bundle::host::Strip;
+
 use crate::error::{Key, Location, Refusal};
 use crate::format::container::{Compression, Operation};
 use crate::format::image_info::Kind;
@@ -20,6 +22,7 @@ pub(crate) enum Edit {
     Remove,
     Replace(Bytes),
     Compress(Compression),
+    Strip(Strip),
 }
 
 /// Edits to one or more files, which [`File::rebuild`](crate::File::rebuild) applies.
@@ -29,6 +32,7 @@ pub(crate) enum Edit {
 pub struct Plan {
     edits: BTreeMap<Key, Edit>,
     keeps_layout: bool,
+    links_duplicates: bool,
 }
 
 impl Plan {
@@ -83,7 +87,8 @@ impl Plan {
         Ok(())
     }
 
-    /// Compresses a container's images, where that makes them smaller.
+    /// Compresses a container's images, where that makes them smaller. An AMD code object that is
+    /// a file of its own becomes a bundle.
     pub fn compress(
         &mut self,
         container: &EditableContainer,
@@ -108,9 +113,59 @@ impl Plan {
         Ok(())
     }
 
+    /// Takes `what` out of a host file, if it has any. Edits of its containers apply as well.
+    pub fn strip_file(&mut self, file: &EditableFile, what: Strip) -> Result<(), Refusal> {
+        file.replacement.clone()?;
+        self.insert(&file.location, Edit::Strip(what));
+        Ok(())
+    }
+
+    /// Takes the debug data out of an image of machine code, if it has any.
+    ///
+    /// # Panics
+    ///
+    /// If the container has no such image.
+    pub fn strip_image(
+        &mut self,
+        container: &EditableContainer,
+        index: usize,
+    ) -> Result<(), Refusal> {
+        container.allows(Operation::Replace(Kind::Cubin))?;
+        let what = Strip {
+            debug: true,
+            symbols: false,
+        };
+        self.insert(&container.image(index), Edit::Strip(what));
+        Ok(())
+    }
+
+    /// Leaves a symbolic link out of its directory, if what it leads to goes too.
+    pub(crate) fn remove_link(&mut self, link: &Location) {
+        self.insert(link, Edit::Remove);
+    }
+
+    /// Asks that the files of a directory that end up equal become hard links.
+    pub(crate) fn link_duplicates(&mut self, links_duplicates: bool) {
+        self.links_duplicates = links_duplicates;
+    }
+
+    pub(crate) fn links_duplicates(&self) -> bool {
+        self.links_duplicates
+    }
+
+    /// Whether the node at `location` is to go, by itself or with what it lies in.
+    pub(crate) fn leaves_out(&self, location: &Location) -> bool {
+        (location.keys_on_way()).any(|key| matches!(self.edits.get(&key), Some(Edit::Remove)))
+    }
+
     /// Whether there is an edit for the node at `location`, or for one below it.
     pub fn touches(&self, location: &Location) -> bool {
         self.within(location).next().is_some()
+    }
+
+    /// Whether there is an edit for the very node at `location`.
+    pub(crate) fn edits(&self, location: &Location) -> bool {
+        self.get(location).is_some()
     }
 
     /// Whether the very node at `location` is to go.
@@ -133,6 +188,12 @@ impl Plan {
         later
             .take_while(move |(key, _)| is_below(key))
             .map(|(_, edit)| edit)
+    }
+
+    /// Whether there is an edit below the node at `location`.
+    fn touches_parts(&self, location: &Location) -> bool {
+        let own = usize::from(self.edits(location));
+        self.within(location).nth(own).is_some()
     }
 
     fn only_compresses(&self, location: &Location) -> bool {

@@ -10,10 +10,10 @@ use xxhash_rust::xxh3::Xxh3Default;
 
 use super::{Edit, Plan};
 use crate::error::{Cause, Error, Locate, Location, Result};
-use crate::format;
 use crate::format::container::Layout;
 use crate::format::file::Checks;
 use crate::format::image_info::{ImageInfo, Kind};
+use crate::format::{self, strip};
 use crate::io::source::{Bytes, recycle};
 use crate::package::{Changes, Manifest};
 use crate::tree::{Container, File, Image, Unopened};
@@ -59,6 +59,24 @@ fn compare_files(plan: &Plan, old: &File, new: &File) -> Result<()> {
             .has_same_contents(wanted);
         return require(is_wanted, location, "it has other contents");
     }
+    let (old_bytes, new_bytes) = (old.load()?, new.load().map_err(as_bad_result)?);
+    if let Some(Edit::Strip(what)) = plan.get(location)
+        && !old_bytes.has_same_contents(&new_bytes)
+        && let Ok(Some(stripped)) = strip::strip(&old_bytes, *what)
+    {
+        if !plan.touches_parts(location) {
+            return strip::check(&old_bytes, &new_bytes).at(location);
+        }
+        // The step in between is made again, and then checked like any result.
+        let stripped = stripped.to_bytes().at(location)?;
+        strip::check(&old_bytes, &stripped).at(location)?;
+        return compare_parts(plan, &old.with_contents(stripped), new);
+    }
+    compare_parts(plan, old, new)
+}
+
+fn compare_parts(plan: &Plan, old: &File, new: &File) -> Result<()> {
+    let location = old.location();
     let (old_bytes, new_bytes) = (old.load()?, new.load().map_err(as_bad_result)?);
     if old_bytes.has_same_contents(&new_bytes) {
         return Ok(());
@@ -189,29 +207,34 @@ fn compare_containers(plan: &Plan, old: &Container, new: &Container) -> Result<(
     let edit = |image: &ImageInfo| plan.get(&old.location_of(image));
     let is_kept = |image: &ImageInfo| !matches!(edit(image), Some(Edit::Remove));
     let kept: Vec<&ImageInfo> = old.infos().iter().filter(|image| is_kept(image)).collect();
+    let is_wrapped = (old.layout(), new.layout()) == (Layout::Bare, Layout::Bundle)
+        && matches!(plan.get(old.location()), Some(Edit::Compress(_)));
     require(
-        old.layout() == new.layout(),
+        old.layout() == new.layout() || is_wrapped,
         old.location(),
         "it has another layout",
     )?;
+    let is_added = |image: &&ImageInfo| is_wrapped && image.is_host();
+    let found: Vec<&ImageInfo> = new.infos().iter().filter(|it| !is_added(it)).collect();
     require(
-        kept.len() == new.infos().len(),
+        kept.len() == found.len(),
         old.location(),
         "it has other images",
     )?;
+    let may_be_same = |image: &ImageInfo| matches!(edit(image), None | Some(Edit::Strip(_)));
     let (old_hashes, new_hashes) = rayon::join(
-        || hashes(old, |image| edit(image).is_none()),
+        || hashes(old, may_be_same),
         || hashes(new, |_| true).map_err(as_bad_result),
     );
     let (old_hashes, new_hashes) = (old_hashes?, new_hashes?);
-    for (before, after) in kept.into_iter().zip(new.infos()) {
+    for (before, after) in kept.into_iter().zip(found) {
         let location = old.location_of(before);
         // A compressed bundle needs empty fields at the end of a short ID.
         let id =
             |image: &ImageInfo| Some(image.id.as_ref()?.as_str().trim_end_matches('-').to_owned());
-        let has_same_label = id(before) == id(after) && before.label == after.label;
+        let has_same_label = (is_wrapped || id(before) == id(after)) && before.label == after.label;
         require(
-            has_same_label || old.layout() == Layout::Bare,
+            has_same_label || new.layout() == Layout::Bare,
             &location,
             "it has another label",
         )?;
@@ -225,6 +248,11 @@ fn compare_containers(plan: &Plan, old: &Container, new: &Container) -> Result<(
                 &location,
                 "it is of another kind",
             )?;
+            continue;
+        }
+        if let Some(Edit::Strip(_)) = edit(before) {
+            let (old, new) = (old.image(before), new.image(after));
+            strip::check(old.bytes()?, new.bytes().map_err(as_bad_result)?).at(&location)?;
             continue;
         }
         match (old.image(before).nested(), new.image(after).nested()) {

@@ -4,13 +4,14 @@ use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
+use offload_bundle::host::Strip;
 use rayon::prelude::*;
 
 use super::{Edit, Plan};
 use crate::error::{Cause, Key, Locate, Location, Refusal, Result};
-use crate::format;
 use crate::format::container::Change;
 use crate::format::file::{Parts, Slot};
+use crate::format::{self, strip};
 use crate::io::source::{Bytes, Rope};
 use crate::tree::{Container, File, Image, Unopened};
 
@@ -135,6 +136,7 @@ impl Rebuilder<'_> {
         }
         let new = match self.plan.get(location) {
             Some(Edit::Replace(new)) => Some(new.clone().into()),
+            Some(Edit::Strip(what)) => self.strip(file, *what)?,
             _ => self.assemble(file)?,
         };
         if let Some(new) = &new {
@@ -142,6 +144,24 @@ impl Rebuilder<'_> {
             self.outcome().changed.push((location.clone(), lengths));
         }
         Ok(new)
+    }
+
+    /// The containers are edited in the stripped file, as a second run would find it.
+    fn strip(&self, file: &File, what: Strip) -> Result<Option<Rope>> {
+        let location = file.location();
+        let stripped = match strip::strip(&file.load()?, what) {
+            Ok(Some(stripped)) if self.plan.touches_parts(location) => stripped,
+            Ok(Some(stripped)) => return Ok(Some(stripped)),
+            Ok(None) => return self.assemble(file),
+            Err(cause) => {
+                let remark = format!("it was not stripped: {cause}");
+                self.outcome().remarks.push((location.clone(), remark));
+                return self.assemble(file);
+            }
+        };
+        let new = self.assemble(&file.with_contents(stripped.to_bytes().at(location)?))?;
+        let is_refused = self.outcome().refused.iter().any(|(at, _)| at == location);
+        Ok(new.or(Some(stripped)).filter(|_| !is_refused))
     }
 
     fn assemble(&self, file: &File) -> Result<Option<Rope>> {
@@ -235,7 +255,7 @@ impl Rebuilder<'_> {
         let may_grow = |edit: &Edit| match edit {
             Edit::Replace(_) => true,
             Edit::Compress(compression) => compression.converts_newer,
-            Edit::Remove => false,
+            Edit::Remove | Edit::Strip(_) => false,
         };
         let has_grown = new
             .as_ref()
@@ -250,6 +270,11 @@ impl Rebuilder<'_> {
         Ok(match (self.plan.get(image.location()), image.nested()) {
             (Some(Edit::Remove), _) => Change::Remove,
             (Some(Edit::Replace(new)), _) => Change::Replace(new.clone()),
+            (Some(Edit::Strip(what)), _) => match strip::strip(image.bytes()?, *what) {
+                Ok(Some(new)) => Change::Replace(new.to_bytes().at(image.location())?),
+                // An image with unusual headers is no reason to leave its container as it is.
+                Ok(None) | Err(_) => Change::Keep,
+            },
             (_, Some(file)) => match self.file(&file)? {
                 Some(new) => Change::Replace(new.to_bytes().at(file.location())?),
                 None => Change::Keep,

@@ -119,6 +119,12 @@ impl File {
         file
     }
 
+    /// The same file with other contents.
+    pub(crate) fn with_contents(&self, bytes: Bytes) -> File {
+        let source = Source::Member(Contents::Stored(bytes));
+        self.inner(self.location().clone(), source, self.0.first_number)
+    }
+
     /// Where it is.
     pub fn location(&self) -> &Location {
         &self.0.location

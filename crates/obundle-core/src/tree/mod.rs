@@ -14,6 +14,7 @@ mod node;
 mod place;
 mod triton;
 pub mod walk;
+pub(crate) mod whole;
 
 use std::collections::HashMap;
 use std::ops::Range;

@@ -165,7 +165,12 @@ class _Waste(TypedDict):
     debug: _Amount
     duplicates: _Amount
     prelink: _Amount
+    copies: int
     compression_estimate: int
+
+class _Saving(TypedDict):
+    option: str
+    bytes: int
 
 class _Sized(_Gated):
     total: int
@@ -173,6 +178,7 @@ class _Sized(_Gated):
     rows: list[_SizeRow]
     duplicates: list[_Duplicate]
     waste: _Waste
+    savings: NotRequired[list[_Saving]]
     warnings: list[str]
 
 class _LostTarget(_File):
@@ -222,6 +228,8 @@ class _Rewritten(_Document):
     untouched: list[_Untouched]
     files: list[_Changed]
     removed: list[_File]
+    linked: list[_File]
+    could_save: list[_Saving]
     needs: _Needs
     ptx_dropped: list[str]
     warnings: list[str]
@@ -282,6 +290,10 @@ def shrink(
     level: int | None = None,
     rocm: str | None = None,
     driver: int | str | None = None,
+    drop: _Words | None = None,
+    remove: _Words | None = None,
+    link_duplicates: bool = False,
+    exclude: _Words | None = None,
 ) -> _Rewritten: ...
 def prune(
     path: _Path,
@@ -292,4 +304,8 @@ def prune(
     level: int | None = None,
     rocm: str | None = None,
     driver: int | str | None = None,
+    drop: _Words | None = None,
+    remove: _Words | None = None,
+    link_duplicates: bool = False,
+    exclude: _Words | None = None,
 ) -> _Rewritten: ...

@@ -103,6 +103,15 @@ impl<'data> NewImage<'data> {
         Self::new(PTX, text, version, sm, suffix, Some(b""))
     }
 
+    /// Another form of the code in `old`, with all that its header says.
+    pub fn in_place_of(old: &Image<'_>, payload: &'data [u8]) -> Self {
+        NewImage {
+            header: old.header.to_vec(),
+            payload,
+            needs_terminator: false,
+        }
+    }
+
     /// Marks the image as built for the same operating system as `other`.
     #[must_use]
     pub fn for_host_of(mut self, other: &Image<'_>) -> Self {
@@ -203,11 +212,9 @@ impl Entry<'_> {
                 Change::Keep if image.kind == Kind::LtoIr => {
                     return Err(Error::Unsupported("LTO-IR cannot be encoded again".into()));
                 }
-                Change::Keep => images.push(NewImage {
-                    header: image.header.to_vec(),
-                    payload: &payload[image.range.clone()],
-                    needs_terminator: false,
-                }),
+                Change::Keep => {
+                    images.push(NewImage::in_place_of(image, &payload[image.range.clone()]))
+                }
                 Change::Remove => {}
                 Change::Replace(new) => images.push(new.clone()),
             }

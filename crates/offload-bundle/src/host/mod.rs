@@ -21,6 +21,7 @@ use std::ops::Range;
 
 use crate::{Entry, EntryId, Error, MAGIC, Plan, Result};
 
+pub use elf::{Strip, Strippable};
 pub use slot::{Layout, Rewritten, Slot};
 
 const RELOCATABLE_FATBINS: &str = "__nv_relfatbin";

@@ -1,12 +1,22 @@
 //! A code object that is in no container, seen as a container of one image.
 
+use std::num::NonZeroU32;
+
 use encoding_rs::{Encoding, UTF_8};
 use gpu_code_object::CodeObject;
+use gpu_code_object::runtime::entry_id;
+use offload_bundle::binary;
 
+use super::bundle;
 use super::interface::*;
 use crate::error::{Cause, Refusal};
 use crate::format::image_info::ImageInfo;
 use crate::io::source::{Bytes, Rope};
+
+/// The empty entry that comes first when a code object is put into a bundle, as Tensile does it.
+pub const HOST_ID: &str = "host-x86_64-unknown-linux-gnu-";
+
+const PAGE: NonZeroU32 = NonZeroU32::new(bundle::ALIGNMENT as u32).unwrap();
 
 /// One that is a file of its own.
 pub struct Bare;
@@ -64,14 +74,23 @@ impl Payloads for Single {
 
     fn rebuild(
         &self,
-        _: &[ImageInfo],
+        images: &[ImageInfo],
         changes: &[Change<Bytes>],
-        _: Option<Compression>,
+        compression: Option<Compression>,
     ) -> Result<Option<Rope>, Cause> {
-        match &changes[0] {
-            Change::Keep => Ok(None),
-            Change::Remove => Err(Refusal::LastImage.into()),
-            Change::Replace(new) => Ok(Some(new.clone().into())),
+        let code = match &changes[0] {
+            Change::Keep => &self.0,
+            Change::Remove => return Err(Refusal::LastImage.into()),
+            Change::Replace(new) => new,
+        };
+        if let (Some(compression), Some(label)) = (compression, &images[0].label) {
+            let id = entry_id(label, images[0].version);
+            let plain = binary::write(&[(HOST_ID, &[][..]), (&id, code)], PAGE)?;
+            let compressed = bundle::compress(&Rope::from_plan(&plain, [code]), compression, None)?;
+            if compressed.len() < code.len() as u64 && !bundle::has_inner_magic(&compressed)? {
+                return Ok(Some(compressed));
+            }
         }
+        Ok((!changes[0].is_keep()).then(|| code.clone().into()))
     }
 }

@@ -11,6 +11,7 @@ use super::interface::*;
 use crate::error::Cause;
 use crate::format::image_info::{ImageInfo, Kind};
 use crate::format::shares::Shares;
+use crate::format::strip;
 use crate::io::source::{Bytes, Rope, Spool, recycle, spare_buffer};
 
 /// The entry flag of a cubin that the driver ranks below an equal one without it.
@@ -152,10 +153,21 @@ impl Entries {
         let mut encoding = Encoding::new(compression.map(|c| c.method).or(entry.method()));
         encoding.level = compression.map_or(Compression::DEFAULT_LEVEL, |c| c.level);
         encoding.threads = rayon::current_num_threads();
+        let is_replaced = changes.iter().any(|it| matches!(it, Change::Replace(_)));
+        let before = is_replaced
+            .then(|| self.decode(&entry, Vec::new()).ok())
+            .flatten();
+        let is_stripped = |old: &fatbin::Image<'_>, new: &Bytes| {
+            let old = before.as_ref().map(|it| it.slice(old.range.clone()));
+            old.is_some_and(|old| strip::check(&old, new).is_ok())
+        };
         let changes = changes.iter().zip(entry.images()).map(|(change, old)| {
             Ok(match change {
                 Change::Keep => fatbin::Change::Keep,
                 Change::Remove => fatbin::Change::Remove,
+                Change::Replace(new) if is_stripped(old, new) => {
+                    fatbin::Change::Replace(NewImage::in_place_of(old, new))
+                }
                 Change::Replace(new) => {
                     let image = new_image(new, old.sm, old.suffix)?;
                     fatbin::Change::Replace(image.for_host_of(old))

@@ -1,6 +1,7 @@
 //! Gives a new file the owner, the permissions and the extended attributes of an old one.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
+use std::hash::Hash;
 use std::io;
 use std::path::Path;
 
@@ -46,6 +47,28 @@ pub fn copy(source: &Path, new: &File, if_denied: IfDenied) -> io::Result<()> {
 #[cfg(not(unix))]
 pub fn copy(source: &Path, new: &File, _: IfDenied) -> io::Result<()> {
     new.set_permissions(source.metadata()?.permissions())
+}
+
+/// Equal for two files that lose nothing but their times by becoming hard links.
+#[cfg(unix)]
+pub fn describe(path: &Path, metadata: &Metadata) -> impl Hash + Eq + Clone + Send + use<> {
+    use std::os::unix::fs::MetadataExt;
+
+    let names = xattr::list(path).into_iter().flatten();
+    let with_value = |name| (xattr::get(path, &name).ok(), name);
+    let extended: std::collections::BTreeSet<_> = names.map(with_value).collect();
+    (
+        metadata.dev(),
+        metadata.mode(),
+        metadata.uid(),
+        metadata.gid(),
+        extended,
+    )
+}
+
+#[cfg(not(unix))]
+pub fn describe(_: &Path, metadata: &Metadata) -> impl Hash + Eq + Clone + Send + use<> {
+    metadata.permissions().readonly()
 }
 
 /// With an access control list, the mode's group bits are a mask, and not what the group may do.

@@ -102,6 +102,17 @@ impl DirectoryCopy {
         self.link(names)
     }
 
+    /// Takes out what has been added.
+    pub fn remove(&self, name: &Path) -> Result<()> {
+        self.at(name, fs::remove_file)
+    }
+
+    /// Turns a file that has been added into a hard link to another.
+    pub fn relink(&self, first: &Path, name: &Path) -> Result<()> {
+        self.remove(name)?;
+        self.link(&[first, name])
+    }
+
     pub fn commit(mut self) -> Result<()> {
         // Permissions come last, since a directory may be read-only.
         for path in self.directories.iter().rev().filter(|_| cfg!(unix)) {

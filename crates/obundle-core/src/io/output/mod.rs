@@ -5,7 +5,7 @@
 //! guarantee is against a failed or killed process, not against a power cut. Only a
 //! transaction, which replaces the only copy of its files, covers that too.
 
-mod attributes;
+pub(crate) mod attributes;
 mod copy;
 mod directory;
 mod journal;

@@ -72,11 +72,21 @@ impl StagedFile {
     /// Closes the file, and stages it for a second destination too.
     pub fn hard_link(&mut self, destination: PathBuf) -> io::Result<Self> {
         self.close()?;
-        let (first, mut second) = (
-            self.name.clone().unwrap_or_default(),
-            Self::without_file(destination, self.extension),
-        );
-        with_temporaries(|known| second.claim_name(known, |name| fs::hard_link(&first, name)))?;
+        Self::link_to(
+            &self.name.clone().unwrap_or_default(),
+            destination,
+            self.extension,
+        )
+    }
+
+    /// Stages another name for an existing file.
+    pub fn link_to(
+        first: &Path,
+        destination: PathBuf,
+        extension: &'static str,
+    ) -> io::Result<Self> {
+        let mut second = Self::without_file(destination, extension);
+        with_temporaries(|known| second.claim_name(known, |name| fs::hard_link(first, name)))?;
         Ok(second)
     }
 

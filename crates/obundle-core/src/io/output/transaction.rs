@@ -3,10 +3,11 @@
 //! New contents are staged beside their files, and synced. A [`Journal`] then keeps the old files
 //! until the last new one is in place, so that a failure, or the run after a kill, can put them back.
 
+use std::collections::HashMap;
 use std::fs::{self, File, Metadata, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::attributes::{self, IfDenied};
 use super::journal::{self, Journal};
@@ -79,7 +80,8 @@ struct Step {
 /// Threads share it. Dropping it changes nothing.
 #[derive(Default)]
 pub struct Transaction {
-    steps: Mutex<Vec<Step>>,
+    /// By their real paths.
+    steps: Mutex<HashMap<PathBuf, Step>>,
 }
 
 /// A file that a transaction changes.
@@ -127,29 +129,62 @@ impl Transaction {
         (file.names.iter()).try_for_each(|name| self.add(file, name, None))
     }
 
+    /// Removes a symbolic link, and not what it leads to.
+    pub fn remove_link(&self, link: &Path, metadata: &Metadata) -> Result<()> {
+        let directory = link.with_file_name(".").canonicalize().writing(link)?;
+        self.insert(Step {
+            real_path: directory.join(link.file_name().unwrap_or_default()),
+            old: metadata.clone(),
+            new: None,
+            is_manifest: false,
+        });
+        Ok(())
+    }
+
+    /// Turns `file` into a hard link to what `first` is about to be, whatever was to become of it.
+    pub fn relink(&self, first: &Path, file: &Existing<'_>) -> Result<()> {
+        let link = |name: &Path| {
+            let (first, name) = (first.canonicalize()?, name.canonicalize()?);
+            io::Result::Ok(
+                match self.steps().get_mut(&first).and_then(|it| it.new.as_mut()) {
+                    Some((staged, metadata)) => (staged.hard_link(name)?, metadata.clone()),
+                    None => (
+                        StagedFile::link_to(&first, name, journal::STAGED)?,
+                        first.metadata()?,
+                    ),
+                },
+            )
+        };
+        (file.names.iter())
+            .try_for_each(|name| self.add(file, name, Some(link(name).writing(name)?)))
+    }
+
     fn add(
         &self,
         file: &Existing<'_>,
         name: &Path,
         new: Option<(StagedFile, Metadata)>,
     ) -> Result<()> {
-        let step = Step {
+        self.insert(Step {
             real_path: name.canonicalize().writing(name)?,
             old: file.metadata.clone(),
             new,
             is_manifest: file.is_manifest,
-        };
-        let mut steps = self.steps.lock().unwrap_or_else(PoisonError::into_inner);
-        steps.push(step);
+        });
         Ok(())
+    }
+
+    fn insert(&self, step: Step) {
+        self.steps().insert(step.real_path.clone(), step);
+    }
+
+    fn steps(&self) -> MutexGuard<'_, HashMap<PathBuf, Step>> {
+        self.steps.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Inputs must have been dropped by now, since Windows will not replace a mapped file.
     pub fn commit(self) -> Result<()> {
-        let mut steps = self
-            .steps
-            .into_inner()
-            .unwrap_or_else(PoisonError::into_inner);
+        let mut steps: Vec<Step> = self.steps().drain().map(|(_, step)| step).collect();
         steps.sort_by(|a, b| (a.is_manifest, &a.real_path).cmp(&(b.is_manifest, &b.real_path)));
         for step in &mut steps {
             step.check_unchanged()?;

@@ -1,15 +1,16 @@
 //! Decides how each container may be compressed, so that each runtime that is served loads what it
 //! did before.
 
-use gpu_code_object::runtime::{Effect, Entry, Packing, Table, lengthened_id};
+use gpu_code_object::runtime::{Effect, Entry, Packing, Table, entry_id, lengthened_id};
 use gpu_code_object::{CudaVersion, Needs, RocmVersion, Vendor};
 use offload_bundle::Method;
 
 use super::runtime::BuiltFor;
 use super::settings::Settings;
 use super::survey::Surveyed;
-use crate::format::container::{Compression, Layout};
+use crate::format::container::{Compression, Layout, bare};
 use crate::format::image_info::{ImageInfo, Kind};
+use crate::library::GpuFile;
 
 const FIRST_NVLINK_WITH_ZSTD: CudaVersion = CudaVersion::new(12, 8);
 /// From this length on, a bundle needs header 3.
@@ -45,6 +46,9 @@ pub fn decide(
     }
     let table = container.candidates.table.filtered(|it| keep[it.index]);
     let decision = match container.layout {
+        Layout::Bare if is_loaded_through_hip(container) => {
+            for_bundle(container, &table, built_for, settings)
+        }
         Layout::Bare => return None,
         Layout::Fatbin => Ok(for_fatbin(container, &table, built_for, settings)),
         Layout::Bundle if !container.candidates.is_prelink => {
@@ -56,6 +60,16 @@ pub fn decide(
         level: settings.level,
         ..compression
     }))
+}
+
+/// Other code objects may be handed to ROCr, which takes no bundle.
+fn is_loaded_through_hip(container: &Surveyed) -> bool {
+    let file = GpuFile::at(&container.library.joined_path());
+    container.is_whole_library
+        && container.is_only_code
+        && !container.candidates.is_prelink
+        && container.images.iter().all(|it| it.kind == Kind::Amdgpu)
+        && file.is_some_and(|file| file.library.loads_through_hip())
 }
 
 /// The oldest runtime that has to be named for `container` to be compressed better than `settings`
@@ -178,6 +192,14 @@ fn compressed(container: &Surveyed, table: &Table, compression: Compression) -> 
                 compression.method == Method::Zstd || entry.is_zstd && !compression.converts_newer;
         }
         return table;
+    }
+    if container.layout == Layout::Bare {
+        for entry in &mut table.entries {
+            entry.id = entry.label.as_ref().map(|it| entry_id(it, entry.version));
+        }
+        let mut host = Entry::default();
+        (host.index, host.id, host.is_empty) = (1, Some(bare::HOST_ID.into()), true);
+        table.entries.insert(0, host);
     }
     let oldest_header = |len| if len < HUGE_BUNDLE { 2 } else { 3 };
     let header = match container.header {

@@ -95,7 +95,7 @@ pub(super) fn saving(
         .collect();
     let streams: Vec<&[&ImageInfo]> = match container.layout() {
         Layout::Fatbin => selected.chunks(1).collect(),
-        Layout::Bundle if !selected.is_empty() => vec![&selected],
+        Layout::Bundle | Layout::Bare if !selected.is_empty() => vec![&selected],
         _ => Vec::new(),
     };
     let (mut position, span) = place(container);

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::convert::Infallible;
 
+use gpu_code_object::Needs;
 use serde::Serialize;
 
 use super::runtime::BuiltFor;
@@ -20,11 +21,24 @@ use crate::tree::{Container, File};
 pub struct Saving {
     /// As it is typed, such as `--rocm 6.2`.
     pub option: String,
-    /// Going by a sample.
+    /// About how much.
     pub bytes: u64,
 }
 
+impl Saving {
+    /// Adds each of `more` to the one of `all` that has its option, or else to the end.
+    pub(crate) fn add_all(all: &mut Vec<Saving>, more: Vec<Saving>) {
+        for saving in more {
+            match all.iter_mut().find(|it| it.option == saving.option) {
+                Some(same) => same.bytes += saving.bytes,
+                None => all.push(saving),
+            }
+        }
+    }
+}
+
 struct Trial {
+    oldest: Needs,
     option: String,
     /// Without the option, and with it.
     compressions: [Option<Compression>; 2],
@@ -51,11 +65,19 @@ impl HeldBack {
         let sizes = || container.images.iter().map(|image| image.size);
         let kept: u64 = sizes().zip(keep).filter(|it| *it.1).map(|it| it.0).sum();
         let trial = Trial {
+            oldest,
             option: compress::options(oldest),
             compressions: [decide(settings), decide(&settings.serving(oldest))],
             share: kept as f64 / sizes().sum::<u64>().max(1) as f64,
         };
         self.0.insert(container.location.key(), trial);
+    }
+
+    /// For each runtime, the oldest release that lets more be compressed.
+    pub fn first_step(&self) -> Needs {
+        let all = || self.0.values().map(|trial| trial.oldest);
+        let rocm = all().filter_map(|it| it.rocm).min();
+        Needs::new(rocm, all().filter_map(|it| it.driver).min())
     }
 
     /// Samples them in `input`. Each option's saving includes those of the ones before it for the

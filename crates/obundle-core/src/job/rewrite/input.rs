@@ -94,6 +94,18 @@ impl<'a> Input<'a> {
         self.file.location().path()
     }
 
+    /// The symbolic links of a directory that lead to something in it, and are not excluded.
+    pub fn links(&self) -> impl Iterator<Item = Location> {
+        let root = self.path().canonicalize().unwrap_or_default();
+        let is_inner_link = move |(path, metadata): &&Entry| {
+            metadata.is_symlink()
+                && !self.file.options().excludes_file(path, Some(self.path()))
+                && path.canonicalize().is_ok_and(|it| it.starts_with(&root))
+        };
+        let links = self.entries.iter().filter(is_inner_link);
+        links.map(|(path, _)| Location::of_path(path))
+    }
+
     /// The regular files of a directory, each with all its hard links.
     pub fn files(&self) -> Result<Vec<Vec<&Entry>>> {
         let (mut files, mut positions) = (Vec::new(), HashMap::new());

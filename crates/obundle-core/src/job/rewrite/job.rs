@@ -11,6 +11,7 @@ use super::report::Report;
 use super::runtime::BuiltFor;
 use super::settings::{Destination, Settings};
 use super::survey::{Decision, Survey};
+use super::write::{Staged, Totals};
 use crate::error::{Cause, Refusal, Result};
 use crate::plan::{Monitor, Plan};
 
@@ -31,6 +32,8 @@ pub fn shrink(
     monitor: &dyn Monitor,
 ) -> Result<Report> {
     let mut job = Job::start(path.as_ref(), destination, settings, &[], monitor)?;
+    job.remove_matching();
+    job.drop_extras();
     job.compress();
     job.finish()
 }
@@ -60,6 +63,7 @@ impl<'a> Job<'a> {
         let (survey, decisions) = Survey::take(&input.file, gpus, monitor)?;
         let mut plan = Plan::new();
         plan.keep_layout(settings.keep_layout);
+        plan.link_duplicates(settings.link_duplicates);
         Ok(Job {
             input,
             settings,
@@ -94,14 +98,18 @@ impl<'a> Job<'a> {
 
     /// Plans to compress what stays, as far as the runtimes to be served allow.
     pub fn compress(&mut self) {
+        let held_back = self.compress_for(self.settings);
+        self.report.could_save = held_back.savings(&self.input.file);
+    }
+
+    pub fn compress_for(&mut self, settings: &Settings) -> HeldBack {
         let containers = &self.survey.containers;
         let built_for = BuiltFor::of_all(containers, &self.survey.hip_libraries);
         let (mut held_back, mut meets_debian_cache) = (HeldBack::default(), false);
         for ((container, built_for), decision) in
             containers.iter().zip(built_for).zip(&mut self.decisions)
         {
-            let Some(choice) =
-                compress::decide(container, &decision.keep, &built_for, self.settings)
+            let Some(choice) = compress::decide(container, &decision.keep, &built_for, settings)
             else {
                 continue;
             };
@@ -111,7 +119,7 @@ impl<'a> Job<'a> {
                 (None, Ok(how)) => self.plan.compress(&decision.container, how).map(|()| how),
             };
             if decision.container.refusal().is_none() {
-                held_back.add(container, &decision.keep, &built_for, self.settings);
+                held_back.add(container, &decision.keep, &built_for, settings);
             }
             meets_debian_cache |=
                 planned.is_ok() && built_for.is_debian_6 && container.header.is_none();
@@ -120,20 +128,26 @@ impl<'a> Job<'a> {
                 Err(refusal) => decision.refuse(refusal),
             }
         }
-        if meets_debian_cache && self.settings.rocm.is_some_and(|rocm| rocm.major() < 7) {
+        if meets_debian_cache && settings.rocm.is_some_and(|rocm| rocm.major() < 7) {
             self.report.warnings.push(
                 "Debian's ROCm 6 mixes up compressed bundles in its cache; run with AMD_COMGR_CACHE=0".into(),
             );
         }
-        self.report.could_save = held_back.savings(&self.input.file);
+        held_back
+    }
+
+    /// Applies the plan, and writes the results to the side.
+    pub fn stage(&self) -> Result<(Staged, Totals)> {
+        let containers = self.survey.containers.iter();
+        let touched = containers.filter(|it| self.plan.touches(&it.location));
+        let rebuilt = touched.filter(|it| !self.plan.leaves_out(&it.location));
+        self.monitor.expect(rebuilt.map(|it| it.size).sum());
+        self.input.stage(&self.plan, self.monitor)
     }
 
     /// Applies the plan, reads the results back, and puts them in place.
     pub fn finish(mut self) -> Result<Report> {
-        let containers = self.survey.containers.iter();
-        let touched = containers.filter(|it| self.plan.touches(&it.location));
-        self.monitor.expect(touched.map(|it| it.size).sum());
-        let (staged, totals) = self.input.stage(&self.plan, self.monitor)?;
+        let (staged, totals) = self.stage()?;
         if let Some((location, refusal)) =
             totals.outcome.refused.first().filter(|_| self.must_apply)
         {
@@ -148,6 +162,11 @@ impl<'a> Job<'a> {
         self.report
             .tally(self.survey, self.decisions, &self.plan, totals);
         self.report.add_warnings(self.settings);
+        if self.settings.link_duplicates && !self.input.file.is_directory() {
+            let warning =
+                "--link-duplicates has no effect, since only the files of a directory are linked";
+            self.report.warnings.push(warning.into());
+        }
         // Windows will not replace a file that is mapped.
         drop((self.input.file, self.plan));
         staged.commit()?;

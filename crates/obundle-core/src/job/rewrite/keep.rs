@@ -19,6 +19,8 @@ pub struct Keep {
     pub ptx: Vec<Target>,
     /// Also each image that one of these globs matches, as in [`Selection::of_targets`].
     pub globs: Vec<String>,
+    /// Whether the input may have no code for these, as one of several may.
+    pub may_be_absent: bool,
 }
 
 pub struct Keeper<'a> {
@@ -28,6 +30,8 @@ pub struct Keeper<'a> {
     /// Without a version, every release is served.
     oldest: Needs,
     pub globs: Selection,
+    /// The same, for what is no image and so does not count as a match.
+    name_globs: Selection,
 }
 
 impl<'a> Keeper<'a> {
@@ -54,6 +58,7 @@ impl<'a> Keeper<'a> {
             gpus,
             oldest: Needs::new(settings.rocm, settings.driver),
             globs: Selection::of_targets(&keep.globs),
+            name_globs: Selection::of_targets(&keep.globs),
         }
     }
 
@@ -62,10 +67,17 @@ impl<'a> Keeper<'a> {
         self.keep.gpus.len()
     }
 
+    pub fn has_globs(&self) -> bool {
+        !self.keep.globs.is_empty()
+    }
+
+    pub fn has_glob_for(&self, processor: &str) -> bool {
+        self.has_globs() && self.name_globs.admits(&ImageInfo::labelled(processor, 0))
+    }
+
     /// For each image, whether it was asked for.
     pub fn wanted(&self, container: &Surveyed) -> Vec<bool> {
-        let is_globbed =
-            |image: &ImageInfo| !self.keep.globs.is_empty() && self.globs.admits(image);
+        let is_globbed = |image: &ImageInfo| self.has_globs() && self.globs.admits(image);
         let mut wanted: Vec<bool> = container.images.iter().map(is_globbed).collect();
         let table = &container.candidates.table;
         for gpu in &self.keep.gpus {

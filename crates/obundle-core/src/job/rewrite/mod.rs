@@ -5,22 +5,28 @@
 
 mod compress;
 mod estimate;
+mod extras;
+mod foretell;
+mod gpu_files;
 mod held_back;
 mod hip_link;
 mod input;
 mod job;
 mod keep;
+mod links;
 mod prune;
 mod replace;
 mod report;
 mod runtime;
 mod served;
 mod settings;
+mod several;
 mod survey;
 mod write;
 
 pub use compress::options as runtime_options;
 pub use estimate::{Estimate, estimate};
+pub(crate) use foretell::foretell;
 pub use held_back::Saving;
 pub use job::shrink;
 pub use keep::Keep;
@@ -28,4 +34,5 @@ pub use prune::prune;
 pub use replace::{Replacement, Selector, replace};
 pub use report::{FileReport, Report, UntouchedReport};
 pub use served::Unserved;
-pub use settings::{Destination, Settings};
+pub use settings::{Destination, Extra, Settings};
+pub use several::{each, prune_each};

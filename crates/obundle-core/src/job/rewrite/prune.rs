@@ -30,8 +30,12 @@ pub fn prune(
     let mut job = Job::start(path.as_ref(), destination, settings, &keeper.gpus, monitor)?;
     job.check_is_not_bitcode()?;
     job.check_can_be_edited()?;
-    job.drop_unwanted(&keeper);
-    job.check_all_have_code(&keeper, keep.gpus.len())?;
+    job.remove_matching();
+    job.drop_unwanted(&keeper)?;
+    if !keep.may_be_absent {
+        job.check_all_have_code(&keeper, keep.gpus.len())?;
+    }
+    job.drop_extras();
     job.report.unserved = unserved(&job.survey, &keeper.gpus[..keep.gpus.len()]);
     if compress {
         job.compress();
@@ -60,7 +64,7 @@ impl Job<'_> {
         Ok(())
     }
 
-    fn check_all_have_code(&self, keeper: &Keeper<'_>, named_gpus: usize) -> Result<()> {
+    pub(super) fn check_all_have_code(&self, keeper: &Keeper<'_>, named_gpus: usize) -> Result<()> {
         let no_code =
             |what, reason| Err(Cause::NoCode { what, reason }.at(self.input.file.location()));
         for (index, gpu) in keeper.gpus.iter().enumerate().take(named_gpus) {
@@ -82,16 +86,22 @@ impl Job<'_> {
         }
     }
 
-    fn drop_unwanted(&mut self, keeper: &Keeper<'_>) {
-        let containers = &self.survey.containers;
-        let wanted: Vec<Vec<bool>> = containers.iter().map(|it| keeper.wanted(it)).collect();
-        let libraries = Libraries::of(containers, &wanted);
+    pub(super) fn drop_unwanted(&mut self, keeper: &Keeper<'_>) -> Result<()> {
+        let containers = self.survey.containers.iter();
+        let wanted: Vec<Vec<bool>> = containers.map(|it| keeper.wanted(it)).collect();
         let served = Served::of(&self.survey, &wanted, &keeper.gpus);
+        self.remove_gpu_files(keeper, &wanted, &served);
+        let (containers, mut spare_code) = (&self.survey.containers, HashSet::new());
+        let libraries = Libraries::of(containers, &wanted);
         let signs = self.signs(keeper);
         self.report.notes.extend(signs.notes);
         for ((container, mut keep), decision) in
             containers.iter().zip(wanted).zip(&mut self.decisions)
         {
+            if self.plan.leaves_out(&container.location) {
+                decision.keep.fill(false);
+                continue;
+            }
             let is_useful =
                 container.is_embedded || libraries.useful.contains(&container.library.key());
             let is_understood = !libraries.not_understood.contains(&container.library.key());
@@ -102,6 +112,7 @@ impl Job<'_> {
                 } else {
                     Err(Refusal::NothingToKeep)
                 };
+                spare_code.extend(removed.is_ok().then(|| container.library.key()));
                 decision.record_removal(keep, removed);
                 continue;
             }
@@ -126,6 +137,7 @@ impl Job<'_> {
             };
             decision.record_removal(keep, removed);
         }
+        self.remove_other_names(&spare_code)
     }
 
     fn signs(&self, keeper: &Keeper<'_>) -> Signs {

@@ -13,6 +13,7 @@ use super::survey::{Decision, Survey, Surveyed};
 use super::write::Totals;
 use super::{compress, keep};
 use crate::error::{FileName, Key, Location, Refusal};
+use crate::format::image_info::{ImageInfo, Kind};
 use crate::job::coverage::target_list;
 use crate::plan::Plan;
 use crate::wording::{counted, listed};
@@ -38,8 +39,10 @@ pub struct Report {
     pub untouched: Vec<UntouchedReport>,
     /// The libraries and other files that changed, on disk or in a wheel.
     pub files: Vec<FileReport>,
-    /// The code objects and kpack archives that were left out of a wheel or a directory.
+    /// The files that were left out of a package or a directory.
     pub removed: Vec<FileName>,
+    /// The files that have become hard links to an equal one.
+    pub linked: Vec<FileName>,
     /// The oldest runtimes that load the result.
     #[serde(serialize_with = "crate::kernel::rows::needs")]
     pub needs: Needs,
@@ -58,6 +61,8 @@ pub struct Report {
     /// The targets of the images that stay, in words.
     #[serde(skip)]
     pub kept_targets: String,
+    #[serde(skip)]
+    kept_kinds: Vec<(String, Kind)>,
     /// The images that were to be dropped, and had to stay.
     #[serde(skip)]
     pub undropped: u64,
@@ -125,32 +130,44 @@ impl Report {
             .iter()
             .map(|(at, length)| (at.key(), *length))
             .collect();
-        let mut removed = HashSet::new();
+        let late = |location: &Location| {
+            let found = location.keys_on_way().find_map(|key| refused.get(&key));
+            found.map(|(_, refusal)| refusal)
+        };
+        for whole in &survey.wholes {
+            let location = &whole.location;
+            let is_edited = plan.edits(location);
+            let refusal = whole
+                .refusal
+                .as_ref()
+                .or(late(location).filter(|_| is_edited));
+            if let Some(refusal) = refusal {
+                untouched.add(refusal.clone(), &whole.library, None);
+            } else if plan.removes(location) {
+                self.removed.push(FileName(location.clone()));
+                lengths.insert(location.key(), [whole.len, 0]);
+            }
+            let is_listed = whole.is_library() && (!whole.is_package || plan.removes(location));
+            if let Some(length) = lengths
+                .remove(&location.key())
+                .filter(|it| is_listed && it[0] > 0)
+            {
+                let file = FileName(location.clone());
+                self.files.push(FileReport { file, length });
+            }
+        }
         let (mut kept, mut lost_ptx) = (Vec::new(), BTreeSet::new());
         for (container, mut decision) in survey.containers.iter().zip(decisions) {
             let library = &container.library;
-            let is_edited = plan.removes(library) || plan.touches(&container.location);
-            let late = container
-                .location
-                .keys_on_way()
-                .find_map(|key| refused.get(&key));
-            if let Some((_, refusal)) = late.filter(|_| is_edited) {
+            let is_edited = plan.leaves_out(library) || plan.touches(&container.location);
+            let late = late(&container.location).filter(|_| is_edited);
+            if let Some(refusal) = late {
                 decision.record_removal(decision.keep.clone(), Err(refusal.clone()));
             }
             for refusal in std::mem::take(&mut decision.refusals) {
                 untouched.add(refusal, library, Some(container));
             }
-            // A kpack archive has a container for each unit.
-            let is_removed = plan.removes(library) && late.is_none();
-            if is_removed && removed.insert(library.key()) {
-                self.removed.push(FileName(library.clone()));
-                lengths.insert(library.key(), [container.library_size, 0]);
-            }
-            if let Some(length) = lengths.remove(&library.key()) {
-                let file = FileName(library.clone());
-                self.files.push(FileReport { file, length });
-            }
-
+            let is_removed = plan.leaves_out(library) && late.is_none();
             let keep = &decision.keep;
             if !container.is_nested {
                 self.needed = self.needed.max(container.candidates.table.needs());
@@ -160,7 +177,11 @@ impl Report {
                     .needs
                     .max(compress::needs(container, keep, compression));
             }
-            let (dropped, kept_before) = (keep.iter().filter(|it| !**it).count(), kept.len());
+            let is_dropped = |it: &&ImageInfo| !keep[it.index] && !it.is_host();
+            let (dropped, kept_before) = (
+                container.images.iter().filter(is_dropped).count(),
+                kept.len(),
+            );
             let staying = container
                 .images
                 .iter()
@@ -168,16 +189,56 @@ impl Report {
             kept.extend(staying.map(|image| (image.target_name(), image.kind)));
             self.dropped += dropped as u64;
             self.undropped += decision.undropped as u64;
-            self.emptied += usize::from(dropped > 0 && kept.len() == kept_before && !is_removed);
+            let is_spare =
+                is_removed || container.candidates.is_prelink && !container.is_link_input;
+            self.emptied += usize::from(dropped > 0 && kept.len() == kept_before && !is_spare);
             lost_ptx.extend(keep::lost_ptx(container, keep));
         }
-        let on_disk = totals.removed.iter().map(|path| Location::of_path(path));
-        let other_names = on_disk.filter(|file| !removed.contains(&file.key()));
-        self.removed.extend(other_names.map(FileName));
+        let named = |path: &PathBuf| FileName(Location::of_path(path));
+        self.removed.extend(totals.removed_links.iter().map(named));
+        self.linked = totals.linked.iter().map(named).collect();
         self.untouched = untouched.items;
         self.ptx_dropped = lost_ptx.into_iter().collect();
         self.kept = kept.len() as u64;
-        self.kept_targets = target_list(kept.into_iter());
+        let mut seen = HashSet::new();
+        kept.retain(|it| seen.insert(*it));
+        self.kept_kinds = kept
+            .iter()
+            .map(|(target, kind)| (target.to_string(), *kind))
+            .collect();
+        self.name_kept_targets();
+    }
+
+    /// Adds what another job did, except for its output.
+    pub(super) fn append(&mut self, other: Report) {
+        for side in 0..2 {
+            self.length[side] += other.length[side];
+            self.size_on_disk[side] += other.size_on_disk[side];
+        }
+        self.kept += other.kept;
+        self.dropped += other.dropped;
+        self.undropped += other.undropped;
+        self.unread += other.unread;
+        self.emptied += other.emptied;
+        self.kept_for_check += other.kept_for_check;
+        self.needs = self.needs.max(other.needs);
+        self.needed = self.needed.max(other.needed);
+        self.untouched.extend(other.untouched);
+        self.files.extend(other.files);
+        self.removed.extend(other.removed);
+        self.linked.extend(other.linked);
+        self.unserved.extend(other.unserved);
+        self.notes.extend(other.notes);
+        add_new(&mut self.kept_kinds, other.kept_kinds);
+        add_new(&mut self.ptx_dropped, other.ptx_dropped);
+        add_new(&mut self.warnings, other.warnings);
+        Saving::add_all(&mut self.could_save, other.could_save);
+        self.name_kept_targets();
+    }
+
+    fn name_kept_targets(&mut self) {
+        let kinds = self.kept_kinds.iter();
+        self.kept_targets = target_list(kinds.map(|(target, kind)| (target.as_str(), *kind)));
     }
 
     pub(super) fn add_warnings(&mut self, settings: &Settings) {
@@ -216,6 +277,11 @@ impl Report {
             ));
         }
     }
+}
+
+fn add_new<T: PartialEq>(all: &mut Vec<T>, mut items: Vec<T>) {
+    items.retain(|item| !all.contains(item));
+    all.extend(items);
 }
 
 /// Gathers what was left as it is by reason, in the order in which the reasons are met.

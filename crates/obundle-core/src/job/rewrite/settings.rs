@@ -1,6 +1,7 @@
 //! What the jobs share.
 
 use std::path::PathBuf;
+use std::str::FromStr;
 
 use gpu_code_object::{DriverVersion, Needs, RocmVersion};
 
@@ -19,6 +20,31 @@ pub enum Destination {
     DryRun,
 }
 
+/// Something that no GPU and no loader needs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Extra {
+    /// Debug data and line tables, in host files and in images.
+    Debug,
+    /// The symbol table of a linked host file that no loader reads.
+    Symbols,
+    /// Pre-link machine code in a file that has its linked form.
+    Prelink,
+}
+
+impl FromStr for Extra {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Extra, String> {
+        match name.trim().to_ascii_lowercase().as_str() {
+            "debug" => Ok(Extra::Debug),
+            "symbols" => Ok(Extra::Symbols),
+            "prelink" => Ok(Extra::Prelink),
+            _ => Err(format!("'{name}' is not debug, symbols or prelink")),
+        }
+    }
+}
+
 /// How a file is rewritten.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -33,6 +59,12 @@ pub struct Settings {
     pub driver: Option<DriverVersion>,
     /// Whether nothing may move, so that freed space becomes a hole.
     pub keep_layout: bool,
+    /// What `shrink` and `prune` take out of the files besides.
+    pub drop: Vec<Extra>,
+    /// Globs, as in [`Options::exclude`], for the files that they leave out.
+    pub remove: Vec<String>,
+    /// Whether the files of a directory that end up equal become hard links.
+    pub link_duplicates: bool,
 }
 
 impl Settings {
@@ -54,6 +86,9 @@ impl Default for Settings {
             rocm: None,
             driver: None,
             keep_layout: false,
+            drop: Vec::new(),
+            remove: Vec::new(),
+            link_duplicates: false,
         }
     }
 }

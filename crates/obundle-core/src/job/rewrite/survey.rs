@@ -16,7 +16,8 @@ use crate::job::owners::Owners;
 use crate::kernel::names::Names;
 use crate::plan::{EditableContainer, EditableFile, Monitor};
 use crate::tree::walk::{Event, Reader, Walk};
-use crate::tree::{Container, File};
+use crate::tree::whole::{HostParts, Whole, library_of};
+use crate::tree::{Child, Container, File};
 
 /// What is known of one container.
 pub struct Surveyed {
@@ -27,10 +28,11 @@ pub struct Surveyed {
     pub is_packaged: bool,
     /// Whether the container is all of the library.
     pub is_whole_library: bool,
-    pub library_size: u64,
     pub layout: Layout,
     pub header: Option<Header>,
     pub size: u64,
+    /// See [`Container::density`].
+    pub density: f64,
     pub is_embedded: bool,
     pub is_nested: bool,
     /// Whether its images were gathered from kpack archives.
@@ -64,13 +66,13 @@ impl Surveyed {
             library: library.location().clone(),
             is_packaged: library.parent().is_some(),
             is_whole_library: library.location().is_in_same_file(container.location()),
-            library_size: library.load().map_or(0, |bytes| bytes.len() as u64),
             layout: container.layout(),
             header: container.header().copied(),
             size: match container.layout() {
                 Layout::Kpack => container.infos().iter().map(|it| it.stored_size).sum(),
                 _ => container.bytes().len() as u64,
             },
+            density: container.density(),
             is_embedded: container.is_embedded(),
             is_nested: file.is_nested(),
             is_external: container.external().is_some(),
@@ -83,13 +85,6 @@ impl Surveyed {
             candidates,
         }
     }
-}
-
-fn library_of(file: &File) -> &File {
-    let holds_libraries =
-        |file: &&File| file.is_directory() || !file.is_nested() && file.is_package();
-    let within = file.ancestry().take_while(|file| !holds_libraries(file));
-    within.last().unwrap_or(file)
 }
 
 /// What may be done to one container, and what has been planned for it.
@@ -140,6 +135,8 @@ pub struct Survey {
     pub containers: Vec<Surveyed>,
     /// The files with their assessments, if there were GPUs to assess them for.
     pub files: Vec<AssessedFile<()>>,
+    /// Each file and member, and each further name of a file on disk.
+    pub wholes: Vec<Whole>,
     pub owners: Owners,
     /// The files that are HIP runtimes.
     pub hip_libraries: Vec<Location>,
@@ -174,6 +171,7 @@ impl Survey {
         let mut options = input.options().clone();
         options.checks = options.checks.max(Checks::Hashes);
         options.lists_whole_kpacks = true;
+        options.describes_wholes = true;
         let (mut survey, mut files) = (Survey::default(), Files::default());
         let mut found = Vec::new();
         Walk::over(&input.restarted(&options)).run(inspect, |event| {
@@ -186,7 +184,8 @@ impl Survey {
                 }
                 Event::Error(error) if is_fatal(input, &error) => return Err(error),
                 Event::Error(error) => survey.unread.push(error),
-                Event::FileEnd(end) => {
+                Event::FileEnd(mut end) => {
+                    survey.wholes.extend(end.whole.take().map(|whole| *whole));
                     survey.owners.add(&end);
                     if is_hip_library(&end.location.file_name()) {
                         survey.hip_libraries.push(end.location.clone());
@@ -210,17 +209,49 @@ impl Survey {
             .any(|(it, _)| it.layout == Layout::Kpack && !it.is_external);
         let is_unread = reach_of(&survey.unread);
         found.retain(|(container, _)| {
-            !(has_archives && container.is_external || is_unread(container))
+            !(has_archives && container.is_external
+                || is_unread(&container.library, &container.location))
+        });
+        survey.add_other_names(input);
+        // A file on disk can go unread, but its package could not be put together again.
+        survey.wholes.retain_mut(|file| {
+            let is_read = !is_unread(&file.library, &file.location);
+            if !is_read {
+                file.host = HostParts::default();
+            }
+            is_read || file.location.members().is_empty()
         });
         let decisions;
         (survey.containers, decisions) = found.into_iter().unzip();
         Ok((survey, decisions))
     }
+
+    /// The walk meets a file by only one of its hard links, which gets the edits of its contents.
+    fn add_other_names(&mut self, input: &File) {
+        if !input.is_directory() {
+            return;
+        }
+        let mut options = input.options().clone();
+        options.lists_hard_links = true;
+        let met: HashSet<Key> = self.wholes.iter().map(|it| it.location.key()).collect();
+        for child in input.restarted(&options).list().children {
+            if let Child::File(file) = child
+                && !met.contains(&file.location().key())
+            {
+                let name = |whole| Whole {
+                    len: 0,
+                    host: HostParts::default(),
+                    ..whole
+                };
+                self.wholes.extend(Whole::of(&file).map(name));
+            }
+        }
+    }
 }
 
-/// Whether a container has to stay because of one of the errors. Damage may reach further than it
+/// Whether a node in a library has to stay because of one of the errors. Damage may reach further than it
 /// shows, so none of a damaged file on disk is changed.
-fn reach_of(errors: &[Error]) -> impl Fn(&Surveyed) -> bool + use<> {
+fn reach_of(errors: &[Error]) -> impl Fn(&Location, &Location) -> bool + use<> {
     let (mut unread, mut around_unread) = (HashSet::<Key>::new(), HashSet::new());
     for error in errors {
         let location = error.location();
@@ -230,12 +261,9 @@ fn reach_of(errors: &[Error]) -> impl Fn(&Surveyed) -> bool + use<> {
         });
         around_unread.extend(location.keys_on_way());
     }
-    move |container| {
-        around_unread.contains(&container.library.key())
-            || container
-                .location
-                .keys_on_way()
-                .any(|key| unread.contains(&key))
+    move |library, node| {
+        around_unread.contains(&library.key())
+            || node.keys_on_way().any(|key| unread.contains(&key))
     }
 }
 

@@ -1,6 +1,5 @@
 //! Rebuilds each file of the input, writes it to the side, and reads it back.
 
-use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -13,6 +12,7 @@ use crate::error::{Cause, Locate, Location, Result};
 use crate::io::os;
 use crate::io::output::{Batch, DirectoryCopy, Existing, Mode, Output, Transaction, Writing};
 use crate::io::source::{Bytes, Piece, Rope};
+use crate::job::copies::{self, Candidate};
 use crate::package::{Changes, Manifest};
 use crate::plan::{Monitor, Outcome, Plan};
 use crate::tree::File;
@@ -27,6 +27,13 @@ pub struct Totals {
     pub size_on_disk: [u64; 2],
     /// The files on disk that are left out, by all their names.
     pub removed: Vec<PathBuf>,
+    /// The symbolic links that go with them.
+    pub removed_links: Vec<PathBuf>,
+    /// The names that have become hard links to another file, and the bytes that this saves.
+    pub linked: Vec<PathBuf>,
+    pub saved_by_links: u64,
+    /// The files that stay, if equal ones are to be linked.
+    pub results: Vec<Candidate>,
 }
 
 /// Finished and checked outputs that wait to be put in place. Dropping them changes nothing.
@@ -140,7 +147,9 @@ impl Stager<'_> {
             let files = files.par_iter().with_max_len(1);
             (input.file)
                 .in_pool(|| files.try_for_each(|links| self.file_in_directory(links)))??;
-            self.note_dangling_links();
+            let mut totals = locked(&self.totals);
+            input.follow_removals(self.plan, self.staged, &mut totals)?;
+            input.link_duplicates(self.staged, &mut totals)?;
         } else {
             let names = [input.path()];
             let existing = input.entries.first().map(|(_, metadata)| Existing {
@@ -156,49 +165,65 @@ impl Stager<'_> {
         (input.manifests.iter()).try_for_each(|(manifest, entry)| self.manifest(manifest, entry))
     }
 
-    fn note_dangling_links(&self) {
-        let mut totals = locked(&self.totals);
-        let real = |path: &PathBuf| path.canonicalize().ok();
-        let gone: HashSet<PathBuf> = totals.removed.iter().filter_map(real).collect();
-        for (link, _) in self.input.entries.iter().filter(|it| it.1.is_symlink()) {
-            if real(link).is_some_and(|target| gone.contains(&target)) {
-                totals.remark(link, "it links to a file that was left out");
+    /// A file goes by name. The walk met it by one of its hard links, which has the other edits.
+    fn file_in_directory(&self, links: &[&Entry]) -> Result<()> {
+        let (options, metadata) = (self.input.file.options(), &links[0].1);
+        let size = [metadata.len(), os::size_on_disk(metadata)];
+        let existing = |names| Existing {
+            names,
+            metadata,
+            is_manifest: false,
+        };
+        let names = links.iter().map(|(path, _)| path.as_path());
+        let (gone, names): (Vec<_>, Vec<_>) =
+            names.partition(|path| self.plan.removes(&Location::of_path(path)));
+        if let Some(first) = gone.first() {
+            if let Staged::InPlace(transaction) = self.staged {
+                transaction.remove(&existing(&gone))?;
+            }
+            self.changes
+                .note(&gone, None)
+                .at(&Location::of_path(first))?;
+            locked(&self.totals)
+                .removed
+                .extend(gone.iter().map(Into::into));
+        }
+        let mut locations = names.iter().map(|path| Location::of_path(path));
+        let edited = locations.find(|it| self.plan.touches(it));
+        let (changing, staying): (Vec<&Path>, Vec<&Path>) = names.iter().partition(|path| {
+            edited.is_some() && !options.excludes_file(path, Some(self.input.path()))
+        });
+        self.staged.keep(&staying)?;
+        if !staying.is_empty() {
+            locked(&self.totals).add_sizes([0, 0], size);
+            self.note_result(&existing(&staying), size, None)?;
+        }
+        match edited.filter(|_| !changing.is_empty()) {
+            Some(edited) => self.file(&options.open(edited.path())?, Some(&existing(&changing))),
+            None => {
+                locked(&self.totals).add_sizes(size, [0, 0]);
+                Ok(())
             }
         }
     }
 
-    /// The walk met the file by one of its hard links, which has the edits.
-    fn file_in_directory(&self, links: &[&Entry]) -> Result<()> {
-        let (options, metadata) = (self.input.file.options(), &links[0].1);
-        let size = [metadata.len(), os::size_on_disk(metadata)];
-        let names = links.iter().map(|(path, _)| path.as_path());
-        let edited = (names.clone().map(Location::of_path)).find(|it| self.plan.touches(it));
-        let (changing, staying): (Vec<_>, Vec<_>) = names.partition(|path| {
-            edited.is_some() && !options.excludes_file(path, Some(self.input.path()))
-        });
-        self.staged.keep(&staying)?;
-        let Some(edited) = edited.filter(|_| !changing.is_empty()) else {
-            locked(&self.totals).add_sizes(size, size);
-            return Ok(());
-        };
-        if !staying.is_empty() {
-            locked(&self.totals).add_sizes([0, 0], size);
+    /// `contents` are those of a file that has changed.
+    fn note_result(
+        &self,
+        file: &Existing<'_>,
+        size: [u64; 2],
+        contents: Option<&Rope>,
+    ) -> Result<()> {
+        if self.plan.links_duplicates() {
+            let hash = contents.map(|it| copies::hash(it.reader())).transpose();
+            let result = Candidate {
+                names: file.names.iter().map(Into::into).collect(),
+                metadata: file.metadata.clone(),
+                size,
+                hash: hash.at(&Location::of_path(file.names[0]))?,
+            };
+            locked(&self.totals).results.push(result);
         }
-        let existing = Existing {
-            names: &changing,
-            metadata,
-            is_manifest: false,
-        };
-        if !self.plan.removes(&edited) {
-            return self.file(&options.open(edited.path())?, Some(&existing));
-        }
-        if let Staged::InPlace(transaction) = self.staged {
-            transaction.remove(&existing)?;
-        }
-        self.changes.note(&changing, None).at(&edited)?;
-        let mut totals = locked(&self.totals);
-        totals.add_sizes(size, [0, 0]);
-        totals.removed.extend(changing.into_iter().map(Into::into));
         Ok(())
     }
 
@@ -224,6 +249,9 @@ impl Stager<'_> {
             }
         } else {
             self.staged.keep(names)?;
+        }
+        if let Some(existing) = existing.filter(|_| self.input.file.is_directory()) {
+            self.note_result(existing, new_size, is_changed.then_some(contents))?;
         }
         let mut totals = locked(&self.totals);
         totals.add_sizes(old_size, new_size);
@@ -281,7 +309,7 @@ impl Totals {
         }
     }
 
-    fn remark(&mut self, path: &Path, remark: &str) {
+    pub fn remark(&mut self, path: &Path, remark: &str) {
         (self.outcome.remarks).push((Location::of_path(path), remark.to_owned()));
     }
 }

@@ -26,6 +26,8 @@ pub struct MeasuredImage {
     pub kind: Kind,
     pub amount: Amount,
     pub debug: Amount,
+    /// The part of that which every cubin has, however it was built.
+    pub frames: u64,
     /// Kernels, device functions and the rest. They add up to the image.
     pub symbols: Vec<Part>,
     /// Sections or their categories, if those were asked for. They too add up to the image.
@@ -40,6 +42,8 @@ pub struct Measured {
     pub overhead: Amount,
     /// The bytes of the file, before any zip compression, that all of this stands for.
     pub covered: u64,
+    /// The rest of the container, but for the containers in it.
+    pub unselected: Amount,
     pub shrinkable: Estimate,
 }
 
@@ -47,6 +51,8 @@ pub struct Meter<'a> {
     pub request: &'a Request,
     /// Whether only some images or kernels count.
     pub is_filtered: bool,
+    /// Whether just the images that some GPUs load count.
+    pub is_for_gpus: bool,
     pub names: &'a Names,
 }
 
@@ -117,7 +123,17 @@ impl Meter<'_> {
         } else {
             extent.saturating_sub(in_images)
         };
+        let nested = container
+            .infos()
+            .iter()
+            .filter(|it| it.kind == Kind::Nested);
+        let nested: u64 = nested.map(|image| stored[image.index]).sum();
+        let unselected = extent.saturating_sub(covered + overhead + nested);
         Measured {
+            unselected: Amount {
+                stored: on_disk(unselected),
+                size: unselected,
+            },
             is_prelink: container.is_in_prelink_section(),
             images,
             overhead: Amount {
@@ -150,6 +166,7 @@ impl Meter<'_> {
             kind,
             amount,
             debug: Amount::default(),
+            frames: 0,
             symbols: Vec::new(),
             sections: Vec::new(),
         };
@@ -180,6 +197,9 @@ impl Meter<'_> {
             let amount = share(group.iter().map(|(.., size)| size).sum());
             if role == Role::Debug {
                 measured.debug += amount;
+                if kind == Kind::Cubin && stem.ends_with(".debug_frame") {
+                    measured.frames += amount.stored;
+                }
             }
             let name = match self.request.by {
                 By::Section => stem,

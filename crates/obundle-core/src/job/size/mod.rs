@@ -1,6 +1,7 @@
 //! Where the bytes of some files go, and which of them could be saved.
 
 mod amount;
+mod host;
 mod measure;
 mod tally;
 mod treemap;
@@ -12,7 +13,8 @@ use regex::bytes::Regex;
 use serde::Serialize;
 
 use super::Remarks;
-use crate::error::Result;
+use super::rewrite::{Saving, foretell};
+use crate::error::{Cause, Result};
 use crate::kernel::names::{Name, Names};
 use crate::plan::Monitor;
 use crate::tree::Container;
@@ -101,6 +103,9 @@ pub struct Report {
     pub duplicates: Vec<Duplicate>,
     /// What could be saved.
     pub waste: Waste,
+    /// If the selection has GPUs: what each step of a `prune` for them saves after those before it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub savings: Option<Vec<Saving>>,
     /// Whether all was read, and `total` is within [`Request::max`].
     pub passes: bool,
     /// Errors, notes and warnings.
@@ -133,19 +138,26 @@ pub fn size(walk: &Walk, request: &Request, monitor: &dyn Monitor) -> Result<Rep
         request,
         names: &names,
         is_filtered: selection.is_narrowed() || request.name.is_some(),
+        is_for_gpus: !selection.gpus().is_empty() && request.name.is_none(),
     };
     let inspect = |container: &Container, reader: &mut Reader, emit: &mut dyn FnMut(_)| {
         emit(meter.measure(container, reader));
     };
     let (mut tally, mut remarks) = (Tally::default(), Remarks::default());
-    remarks.read(walk, monitor, inspect, |event| {
-        match event {
-            Event::Item(measured) => tally.add(&meter, &measured),
-            Event::FileEnd(end) => tally.end_file(&end),
-            _ => {}
-        }
-        Ok(())
-    })?;
+    let with_wholes = meter.is_for_gpus.then(|| walk.with_wholes());
+    remarks.read(
+        with_wholes.as_ref().unwrap_or(walk),
+        monitor,
+        inspect,
+        |event| {
+            match event {
+                Event::Item(measured) => tally.add(&meter, &measured),
+                Event::FileEnd(end) => tally.end_file(end),
+                _ => {}
+            }
+            Ok(())
+        },
+    )?;
     remarks.add_misses(selection);
     if let Some(regex) = request.name.as_ref().filter(|_| tally.device.size == 0) {
         remarks
@@ -153,20 +165,72 @@ pub fn size(walk: &Walk, request: &Request, monitor: &dyn Monitor) -> Result<Rep
             .get_or_insert(format!("no kernel matches '{regex}'"));
     }
 
+    let copies = tally.host.find_copies().unwrap_or_else(|error| {
+        remarks.errors.push(error);
+        0
+    });
+    let mut savings = None;
+    if meter.is_for_gpus && remarks.unmatched.is_none() {
+        let debug_share = tally.strippable as f64 / tally.device.stored.max(1) as f64;
+        savings = Some(steps(walk, debug_share, &mut remarks, monitor)?);
+    }
+
     let (rows, leftovers) = (tally.rows(&meter), tally.leftovers(&meter));
     let treemap = request
         .treemap
         .then(|| Treemap::new(&tally.leaves, &leftovers, &names));
-    let (waste, duplicates) = tally.waste.finish();
+    let (mut waste, duplicates) = tally.waste.finish();
+    waste.copies = copies;
     Ok(Report {
         total: tally.total,
         device: tally.device,
         rows: [rows, leftovers].concat(),
         duplicates,
         waste,
+        savings,
         passes: remarks.is_complete() && request.max.is_none_or(|max| tally.total <= max),
         remarks,
         treemap,
         inputs: tally.inputs,
     })
+}
+
+/// The steps that save anything, and those that they build on.
+fn steps(
+    walk: &Walk,
+    debug_share: f64,
+    remarks: &mut Remarks,
+    monitor: &dyn Monitor,
+) -> Result<Vec<Saving>> {
+    let (options, mut all) = (walk.options(), Vec::new());
+    for path in walk.roots().iter().map(|root| root.location().path()) {
+        if path == "-" || !path.is_file() && !path.is_dir() {
+            let warning = format!(
+                "the savings leave out {}, which cannot be read twice",
+                path.display()
+            );
+            remarks.warnings.push(warning);
+            continue;
+        }
+        match foretell(
+            path,
+            options.selection.gpus(),
+            debug_share,
+            options,
+            monitor,
+        ) {
+            Ok(steps) => Saving::add_all(&mut all, steps),
+            Err(error) if matches!(error.cause(), Cause::Interrupted) => return Err(error),
+            Err(error) => remarks
+                .warnings
+                .push(format!("the savings leave out {error}")),
+        }
+    }
+    let names_runtime =
+        |step: &Saving| step.option.starts_with("--rocm") || step.option.starts_with("--driver");
+    let compresses = all.iter().any(|step| step.bytes > 0 && names_runtime(step));
+    all.retain(|step| {
+        step.bytes > 0 || step.option == "prune" || compresses && step.option == "--compress"
+    });
+    Ok(all)
 }

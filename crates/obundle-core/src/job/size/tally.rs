@@ -1,8 +1,10 @@
 //! Adds the measurements up into rows.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::path::PathBuf;
 
+use super::host::HostTally;
 use super::measure::{Measured, Meter, Part};
 use super::waste::WasteTally;
 use super::{Amount, By, Row};
@@ -18,6 +20,10 @@ pub struct Tally {
     /// By file, target and kernel, for the treemap.
     pub leaves: HashMap<[Name; 3], Amount>,
     pub waste: WasteTally,
+    pub host: HostTally,
+    unselected: Amount,
+    /// The stored bytes of `device` that stripping takes out.
+    pub strippable: u64,
     pub device: Amount,
     overhead: Amount,
     pub total: u64,
@@ -32,6 +38,8 @@ impl Tally {
         self.waste.add(measured);
         self.covered += measured.covered;
         self.overhead += measured.overhead;
+        self.unselected += measured.unselected;
+        self.host.in_containers += measured.covered + measured.unselected.size;
         let file = names.intern(&measured.file.to_string());
         let mut count = |name: &Name, amount| {
             let row = self.rows.entry(name.clone()).or_default();
@@ -43,6 +51,7 @@ impl Tally {
                 continue;
             }
             self.device += image.amount;
+            self.strippable += image.debug.stored.saturating_sub(image.frames);
             let count_part = |part: &Part| count(&part.name, part.amount);
             match request.by {
                 By::Kernel | By::Template => image.symbols.iter().for_each(count_part),
@@ -57,7 +66,7 @@ impl Tally {
         }
     }
 
-    pub fn end_file(&mut self, end: &FileEnd) {
+    pub fn end_file(&mut self, end: FileEnd) {
         self.total += end.size_on_disk;
         let expanded = end.size_on_disk.saturating_add(end.expansion);
         self.expanded = self.expanded.saturating_add(expanded);
@@ -67,6 +76,7 @@ impl Tally {
         if end.size_on_disk > 0 && (end.is_named || end.findings > 0) {
             self.inputs.push(end.location.path().to_owned());
         }
+        self.host.end_file(end);
     }
 
     /// The rows of device code, the largest first.
@@ -110,7 +120,16 @@ impl Tally {
         } else {
             "[not device code]"
         };
-        let mut rows = vec![leftover(name, Amount { stored, size })];
+        let (mut rows, mut left) = (Vec::new(), Amount { stored, size });
+        let parts = [("[device code that is not loaded]", self.unselected)].into_iter();
+        for (name, part) in parts.chain(self.host.rows()).filter(|_| meter.is_for_gpus) {
+            let (stored, size) = (part.stored.min(left.stored), part.size.min(left.size));
+            left.stored -= stored;
+            left.size -= size;
+            rows.extend((size > 0).then(|| leftover(name, Amount { stored, size })));
+        }
+        rows.sort_by_key(|row| Reverse(row.amount));
+        rows.push(leftover(name, left));
         if self.overhead.size > 0 {
             rows.insert(
                 0,

@@ -33,6 +33,8 @@ pub struct Waste {
     pub duplicates: Amount,
     /// Pre-link code in files that also have its linked result.
     pub prelink: Amount,
+    /// The length of the files in a directory that equal an earlier one.
+    pub copies: u64,
     /// The bytes on disk that compression would save, going by a sample.
     pub compression_estimate: u64,
     /// The oldest runtimes that have to be named for that.

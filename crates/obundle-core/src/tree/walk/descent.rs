@@ -6,6 +6,7 @@ use super::prefetch::{Listed, Prefetch};
 use crate::error::Error;
 use crate::format::file::Absence;
 use crate::format::is_zip;
+use crate::tree::whole::Whole;
 use crate::tree::{Child, File, Listing, Unopened};
 
 pub enum Step {
@@ -65,6 +66,8 @@ impl<'a, 'scope, 'env> Descent<'a, 'scope, 'env> {
         }
         let is_read = !file.is_directory() && !matches!(listing.absence, Some(Absence::Excluded));
         let contents = is_read.then(|| file.load().ok()).flatten();
+        let is_described = is_read && file.options().describes_wholes;
+        let whole = is_described.then(|| Whole::of(file)).flatten();
         let bytes = file.own_bytes().cloned();
         (self.take)(Step::FileEnd(FileEnd {
             location: file.location().clone(),
@@ -77,6 +80,7 @@ impl<'a, 'scope, 'env> Descent<'a, 'scope, 'env> {
             is_package: file.is_package(),
             is_zip: contents.is_some_and(|contents| is_zip(&contents)),
             absence: listing.absence,
+            whole: whole.map(Box::new),
             bytes,
         }))
     }

@@ -3,6 +3,7 @@
 use crate::error::{Cause, Error, Location};
 use crate::format::file::Absence;
 use crate::io::source::Bytes;
+use crate::tree::whole::Whole;
 use crate::wording::counted;
 
 /// One result of a [`Walk`](crate::Walk).
@@ -43,6 +44,8 @@ pub struct FileEnd {
     /// Whether it is a wheel or another package file.
     pub(crate) is_package: bool,
     pub(crate) is_zip: bool,
+    /// Set if [`Options::describes_wholes`](crate::Options::describes_wholes).
+    pub(crate) whole: Option<Box<Whole>>,
     pub(super) bytes: Option<Bytes>,
 }
 

@@ -96,6 +96,22 @@ impl Walk {
         }
     }
 
+    /// The same walk, which also describes each file as a whole.
+    pub(crate) fn with_wholes(&self) -> Walk {
+        let mut options = self.options.clone();
+        options.describes_wholes = true;
+        Walk {
+            roots: self.roots.iter().map(|it| it.restarted(&options)).collect(),
+            options,
+            ..*self
+        }
+    }
+
+    /// The files and directories that it starts from.
+    pub(crate) fn roots(&self) -> &[File] {
+        &self.roots
+    }
+
     /// The options that it reads with.
     pub fn options(&self) -> &Options {
         &self.options

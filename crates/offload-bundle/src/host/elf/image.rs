@@ -45,7 +45,7 @@ pub struct Segment {
 }
 
 impl Segment {
-    fn parse(bytes: &[u8]) -> Self {
+    pub fn parse(bytes: &[u8]) -> Self {
         let word = |at| LE::read_u64(&bytes[at..]);
         Segment {
             kind: LE::read_u32(bytes),

@@ -9,6 +9,7 @@ mod needed;
 mod references;
 mod relocatable;
 mod room;
+mod strip;
 mod symbols;
 mod tables;
 
@@ -21,6 +22,7 @@ use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, Sym};
 pub(super) use self::check::check;
 pub(super) use self::image_table::image_table;
 pub(super) use self::needed::needed_libraries;
+pub use self::strip::{Strip, Strippable};
 use super::draft::Draft;
 use super::group::Group;
 use super::slot::{Layout, Stop};
@@ -61,7 +63,7 @@ pub(super) fn shorten<'data>(
 }
 
 /// A section header in a form that is the same for every ELF class.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 struct Header {
     name: u32,
     kind: u32,
