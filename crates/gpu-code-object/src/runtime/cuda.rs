@@ -58,7 +58,7 @@ impl<'a> Driver<'a> {
         ranked.sort_by_key(|&(entry, label, _)| self.rank(entry, label));
         let mut search = Search::default();
         for (entry, _, doubt) in ranked {
-            search.add([entry]);
+            search.picks.push(entry);
             search.doubt = search.doubt.or(doubt);
             if doubt.is_none() {
                 return search;

@@ -66,55 +66,60 @@ fn is_generic(target: &Target) -> bool {
     target.processor().ends_with("-generic")
 }
 
-pub(super) struct Hip<'a> {
-    gpu: &'a Target,
-    release: Release,
-    table: &'a Table,
-    lookup: Lookup,
+/// What is the same about a table for all GPUs and releases.
+#[derive(Clone, Copy)]
+pub(super) struct Facts<'a> {
+    pub table: &'a Table,
+    has_generic_code: bool,
     /// The position of the first entry whose row ends past what comgr is shown.
     first_unread: Option<usize>,
     /// An ID that fails a compressed bundle.
     short_id: Option<&'a str>,
-    /// Whether the unbundler may have found all that it was asked for before it meets that ID.
-    may_stop_early: bool,
 }
 
-impl<'a> Hip<'a> {
-    pub fn new(gpu: &'a Target, release: Release, table: &'a Table) -> Self {
+impl<'a> Facts<'a> {
+    pub fn of(table: &'a Table) -> Facts<'a> {
         let holds_generic = |(entry, label): (&Entry, &Target)| {
             !entry.is_empty && is_generic(entry.own_target.as_ref().unwrap_or(label))
         };
-        let has_own_parser = rocm::OWN_PARSER.contains(&release)
-            || rocm::OWN_PARSER_FOR_GENERIC.contains(&release)
-                && table.labelled().any(holds_generic);
         let mut ids = table.entries.iter().map(|it| it.id.as_deref());
         let mut row_ends = ids.clone().scan(HEADER_LEN, |end, id| {
             *end += ROW_LEN + id.map_or(0, str::len);
             Some(*end)
         });
-        let mut hip = Hip {
+        Facts {
+            table,
+            has_generic_code: table.labelled().any(holds_generic),
+            first_unread: row_ends.position(|end| end > MAX_PLAIN_TABLE),
+            short_id: ids.find_map(|id| id.filter(|id| lengthened_id(id).is_some())),
+        }
+    }
+}
+
+pub(super) struct Hip<'a> {
+    gpu: &'a Target,
+    release: Release,
+    table: &'a Table,
+    facts: Facts<'a>,
+    lookup: Lookup,
+}
+
+impl<'a> Hip<'a> {
+    pub fn new(gpu: &'a Target, release: Release, facts: Facts<'a>) -> Self {
+        let has_own_parser = rocm::OWN_PARSER.contains(&release)
+            || rocm::OWN_PARSER_FOR_GENERIC.contains(&release) && facts.has_generic_code;
+        Hip {
             gpu,
             release,
-            table,
-            lookup: match table.packing {
+            table: facts.table,
+            facts,
+            lookup: match facts.table.packing {
                 Packing::PlainBundle if has_own_parser => Lookup::OwnParser,
                 Packing::PlainBundle => Lookup::Comgr,
                 Packing::CompressedBundle { .. } => Lookup::Unbundler,
                 _ => Lookup::Labels,
             },
-            first_unread: row_ends.position(|end| end > MAX_PLAIN_TABLE),
-            short_id: ids.find_map(|id| id.filter(|id| lengthened_id(id).is_some())),
-            may_stop_early: false,
-        };
-        if hip.fatal_id().is_some() && !hip.has(rocm::COMPRESSED_SPIRV) {
-            let family = processor::by_name(gpu.processor()).and_then(|it| it.generic);
-            let family = family.and_then(|name| name.parse().ok());
-            let asks_for_generic = family.is_some_and(|it| hip.knows_family(&it).is_ok());
-            let mut labels = table.labelled().map(|(_, label)| label);
-            hip.may_stop_early =
-                !asks_for_generic || labels.any(|label| hip.runs(label) == Ok(Step::Generic));
         }
-        hip
     }
 
     fn has(&self, rule: Rule) -> bool {
@@ -146,7 +151,9 @@ impl<'a> Hip<'a> {
             };
             let is_settled = !picks.is_empty() && !picks.iter().any(goes_on) && doubt.is_none();
             search.doubt = (search.doubt.or(doubt)).or((picks.len() > 1).then_some(Doubt::Order));
-            search.add(picks.into_iter().filter(|entry| !goes_on(entry)));
+            search
+                .picks
+                .extend(picks.into_iter().filter(|entry| !goes_on(entry)));
             if is_settled {
                 if self.fatal_id().is_some() {
                     search.may_find_nothing = true;
@@ -230,7 +237,7 @@ impl<'a> Hip<'a> {
         if step != Step::Spirv {
             has_usual_id(entry)?;
         }
-        let is_unread = self.first_unread.is_some_and(|first| {
+        let is_unread = self.facts.first_unread.is_some_and(|first| {
             self.has(rocm::WHOLE_TABLE) || self.table.entries[first].index <= entry.index
         });
         if is_unread {
@@ -248,7 +255,7 @@ impl<'a> Hip<'a> {
             }
         }
         let is_strict = self.has(rocm::STRICT_IDS);
-        if let Some(id) = self.fatal_id().filter(|_| !self.may_stop_early) {
+        if let Some(id) = self.fatal_id().filter(|_| !self.may_stop_early()) {
             return Err(Obstacle::ShortId(id.to_owned()));
         }
         match step {
@@ -267,7 +274,15 @@ impl<'a> Hip<'a> {
     /// An ID that fails the bundle if the unbundler gets as far.
     fn fatal_id(&self) -> Option<&'a str> {
         let is_checked = self.lookup == Lookup::Unbundler && self.has(rocm::STRICT_IDS);
-        self.short_id.filter(|_| is_checked)
+        self.facts.short_id.filter(|_| is_checked)
+    }
+
+    /// Whether the unbundler may have found all that HIP asks for before it is through the table.
+    fn may_stop_early(&self) -> bool {
+        let family = processor::by_name(self.gpu.processor()).and_then(|it| it.generic);
+        let family = family.and_then(|name| name.parse().ok());
+        let asks_for_generic = family.is_some_and(|it| self.knows_family(&it).is_ok());
+        !self.has(rocm::COMPRESSED_SPIRV) && (!asks_for_generic || self.facts.has_generic_code)
     }
 
     /// The target of the code at an entry's offset, which an empty entry shares with the next.

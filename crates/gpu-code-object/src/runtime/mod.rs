@@ -33,14 +33,18 @@ mod table;
 use std::collections::BTreeSet;
 
 use self::cuda::Driver;
-use self::hip::Hip;
+use self::hip::{Facts, Hip};
 pub use self::hip::{entry_id, lengthened_id};
 pub use self::mismatch::{Mismatch, Obstacle};
 pub use self::needs::Needs;
 pub use self::outcome::{Doubt, Effect, Outcome};
 pub use self::table::{Entry, Form, Packing, Table};
 use crate::gpu::Gpu;
-use crate::target::{Kind, Vendor};
+use crate::target::{Kind, Target, Vendor};
+use crate::version::{DriverVersion, RocmVersion};
+
+/// No compiler writes this many targets into one container, and each costs a search of all of them.
+const MAX_TARGETS: usize = 256;
 
 /// The versions that a release stands for.
 struct Span<R, V> {
@@ -80,16 +84,6 @@ struct Search<'a> {
     may_find_nothing: bool,
     /// Why there is more than one possibility.
     doubt: Option<Doubt>,
-}
-
-impl<'a> Search<'a> {
-    fn add(&mut self, entries: impl IntoIterator<Item = &'a Entry>) {
-        for entry in entries {
-            if !self.picks.iter().any(|known| known.index == entry.index) {
-                self.picks.push(entry);
-            }
-        }
-    }
 }
 
 /// One release, at work on one table for one GPU.
@@ -135,42 +129,38 @@ impl<'a> Runtime<'a> {
 }
 
 impl Gpu {
-    /// The releases that this GPU's runtime may be like.
-    fn runtimes<'a>(&'a self, table: &'a Table) -> Vec<Runtime<'a>> {
-        match self.target().kind {
-            Kind::Nvidia { sm, .. } => (Span::covering(cuda::BRANCHES, self.driver()).iter())
-                .map(|span| {
-                    Runtime::Cuda(Driver {
-                        sm,
-                        branch: span.release,
-                        version: self.driver(),
-                        table,
-                    })
-                })
-                .collect(),
-            _ => (Span::covering(rocm::RELEASES, self.rocm()).iter())
-                .map(|span| Runtime::Hip(Hip::new(self.target(), span.release, table)))
-                .collect(),
-        }
+    fn runtimes_of<'a>(
+        &'a self,
+        facts: Facts<'a>,
+        releases: &[Span<rocm::Release, RocmVersion>],
+        branches: &[Span<cuda::Branch, DriverVersion>],
+        version: Option<DriverVersion>,
+    ) -> Vec<Runtime<'a>> {
+        let Kind::Nvidia { sm, .. } = self.target().kind else {
+            let hip = |span: &Span<_, _>| Hip::new(self.target(), span.release, facts);
+            return releases.iter().map(hip).map(Runtime::Hip).collect();
+        };
+        let driver = |span: &Span<_, _>| Driver {
+            sm,
+            branch: span.release,
+            version,
+            table: facts.table,
+        };
+        branches.iter().map(driver).map(Runtime::Cuda).collect()
     }
 
-    /// Each release from `oldest` on. A driver is taken to be as new as its branch allows.
+    /// The releases that this GPU's runtime may be like.
+    fn runtimes<'a>(&'a self, facts: Facts<'a>) -> Vec<Runtime<'a>> {
+        let releases = Span::covering(rocm::RELEASES, self.rocm());
+        let branches = Span::covering(cuda::BRANCHES, self.driver());
+        self.runtimes_of(facts, releases, branches, self.driver())
+    }
+
+    /// Each release from `oldest` on. A driver is taken to be new enough for all code.
     fn runtimes_from<'a>(&'a self, oldest: Needs, table: &'a Table) -> Vec<Runtime<'a>> {
-        match self.target().kind {
-            Kind::Nvidia { sm, .. } => (Span::from(cuda::BRANCHES, oldest.driver).iter())
-                .map(|span| {
-                    Runtime::Cuda(Driver {
-                        sm,
-                        branch: span.release,
-                        version: None,
-                        table,
-                    })
-                })
-                .collect(),
-            _ => (Span::from(rocm::RELEASES, oldest.rocm).iter())
-                .map(|span| Runtime::Hip(Hip::new(self.target(), span.release, table)))
-                .collect(),
-        }
+        let releases = Span::from(rocm::RELEASES, oldest.rocm);
+        let branches = Span::from(cuda::BRANCHES, oldest.driver);
+        self.runtimes_of(Facts::of(table), releases, branches, None)
     }
 
     /// What this GPU's runtime does with a container. The runtime is the newest, unless
@@ -182,7 +172,7 @@ impl Gpu {
 
     /// `None` if it surely fails.
     fn try_load(&self, table: &Table) -> Option<Outcome> {
-        let runtimes = self.runtimes(table);
+        let runtimes = self.runtimes(Facts::of(table));
         let results: Vec<_> = runtimes.iter().rev().flat_map(Runtime::results).collect();
         let loaded = || results.iter().copied().flatten();
         let first = loaded().next()?;
@@ -205,13 +195,14 @@ impl Gpu {
                 return mismatch(entry, obstacle);
             }
         }
-        let runtime = self.runtimes(table).pop()?;
+        let facts = Facts::of(table);
+        let runtime = self.runtimes(facts).pop()?;
         let picked = runtime.search().picks.into_iter().find_map(|entry| {
             let obstacle = runtime.can_load(entry).err()?;
             mismatch(entry, obstacle)
         });
         picked.or_else(|| {
-            let mut all = (table.entries.iter()).filter_map(|entry| self.mismatch(table, entry));
+            let mut all = (table.entries.iter()).filter_map(|entry| self.mismatch_by(facts, entry));
             all.find(Mismatch::is_near_miss)
         })
     }
@@ -265,8 +256,12 @@ impl Gpu {
     /// Why this GPU could not use `entry` of `table` even if no other entry came first, or `None`
     /// if it can or might.
     pub fn mismatch(&self, table: &Table, entry: &Entry) -> Option<Mismatch> {
+        self.mismatch_by(Facts::of(table), entry)
+    }
+
+    fn mismatch_by(&self, facts: Facts<'_>, entry: &Entry) -> Option<Mismatch> {
         let mut last = None;
-        for runtime in self.runtimes(table) {
+        for runtime in self.runtimes(facts) {
             let result = runtime
                 .can_find(entry)
                 .and_then(|()| runtime.can_load(entry));
@@ -339,34 +334,52 @@ fn mismatch(entry: &Entry, obstacle: Obstacle) -> Option<Mismatch> {
 }
 
 impl Table {
+    fn labels(&self) -> impl Iterator<Item = &Target> {
+        let labels: BTreeSet<_> = self.labelled().map(|(_, label)| label).collect();
+        labels.into_iter().take(MAX_TARGETS)
+    }
+
     /// Each known GPU, with each setting of its features, that some label names.
     pub fn gpus(&self) -> Vec<Gpu> {
-        let labels: BTreeSet<_> = self.labelled().map(|(_, label)| label).collect();
-        let mut gpus: Vec<Gpu> = labels.into_iter().flat_map(Gpu::named_by).collect();
+        let mut gpus: Vec<Gpu> = self.labels().flat_map(Gpu::named_by).collect();
         gpus.sort_by(|a, b| a.target().cmp(b.target()));
         gpus.dedup();
         gpus
     }
 
+    /// Each entry that no GPU which its label names could use under `runtimes`, with the reason.
+    /// Without a version, that is the newest.
+    pub fn mismatches(&self, runtimes: Needs) -> impl Iterator<Item = (&Entry, Mismatch)> {
+        let facts = Facts::of(self);
+        self.labelled().filter_map(move |(entry, label)| {
+            let mut first = None;
+            for gpu in Gpu::named_by(label) {
+                let gpu = gpu.with_rocm(runtimes.rocm).with_driver(runtimes.driver);
+                first.get_or_insert(gpu.mismatch_by(facts, entry)?);
+            }
+            Some((entry, first?))
+        })
+    }
+
     /// The oldest runtimes that load each target's machine code or, if there is none, the rest.
     pub fn needs(&self) -> Needs {
+        let amd = self.labels().filter(|label| label.vendor() == Vendor::Amd);
+        let of_amd = amd.filter_map(|label| Some(Gpu::named_by(label).first()?.needs(self)));
         let is_machine_code = |entry: &Entry| entry.form == Form::MachineCode;
         let has_machine_code = self.labelled().any(|(entry, _)| is_machine_code(entry));
-        let needs = |(entry, label): (&Entry, &crate::Target)| {
-            if label.vendor() == Vendor::Amd {
-                let gpu = Gpu::named_by(label).into_iter().next();
-                return gpu.map(|gpu| gpu.needs(self)).unwrap_or_default();
-            }
-            // The version of PTX matters only to a GPU that has to compile it.
-            let is_spare = has_machine_code && !is_machine_code(entry);
+        let nvidia = self
+            .labelled()
+            .filter(|(_, label)| label.vendor() == Vendor::Nvidia);
+        // The version of PTX matters only to a GPU that has to compile it.
+        let of_nvidia = nvidia.map(|(entry, _)| {
             Needs::of_nvidia(&Entry {
-                version: entry.version.filter(|_| !is_spare),
+                version: entry
+                    .version
+                    .filter(|_| is_machine_code(entry) || !has_machine_code),
                 is_zstd: entry.is_zstd,
                 ..Entry::default()
             })
-        };
-        self.labelled()
-            .map(needs)
-            .fold(Needs::default(), Needs::max)
+        });
+        of_amd.chain(of_nvidia).fold(Needs::default(), Needs::max)
     }
 }

@@ -1,5 +1,7 @@
 //! Decides which images stay for some GPUs.
 
+use std::collections::BTreeSet;
+
 use gpu_code_object::runtime::{Effect, Form, Table};
 use gpu_code_object::{Gpu, Needs, Target};
 
@@ -143,8 +145,11 @@ pub fn lost_ptx(container: &Surveyed, keep: &[bool]) -> Vec<Target> {
         let gpus = Gpu::named_by(label);
         gpus.iter().all(|gpu| gpu.load(&kept).index().is_none())
     };
-    let dropped = all
-        .labelled()
-        .filter(|(entry, label)| !keep[entry.index] && is_lost(label));
-    dropped.map(|(_, label)| label.to_virtual()).collect()
+    let dropped = all.labelled().filter(|(entry, _)| !keep[entry.index]);
+    let dropped: BTreeSet<&Target> = dropped.map(|(_, label)| label).collect();
+    dropped
+        .into_iter()
+        .filter(|it| is_lost(it))
+        .map(Target::to_virtual)
+        .collect()
 }

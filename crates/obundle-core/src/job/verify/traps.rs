@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
+use gpu_code_object::Needs;
 use gpu_code_object::runtime::{Entry, Mismatch, Obstacle, Packing, Table, entry_id};
-use gpu_code_object::{Gpu, Target};
 
 use super::Request;
 use super::Severity::{self, Error, Warning};
@@ -25,21 +25,10 @@ pub struct Trap {
 /// What keeps the oldest runtimes of `request`, or the newest, from loading the images of `table`.
 pub fn traps(table: &Table, request: &Request) -> Vec<Trap> {
     let (mut traps, mut seen) = (too_new(table, request), HashSet::new());
-    for (entry, label) in table.labelled() {
-        let refusal = |is_oldest: bool| {
-            let mut first = None;
-            for mut gpu in Gpu::named_by(label) {
-                if is_oldest {
-                    gpu = gpu.with_rocm(request.rocm).with_driver(request.driver);
-                }
-                first.get_or_insert(gpu.mismatch(table, entry)?);
-            }
-            first
-        };
-        let mismatches = [refusal(true), refusal(false)].into_iter().flatten();
-        let found = mismatches.filter_map(|it| trap(entry, label, &it, request));
-        traps.extend(found.filter(|trap| seen.insert((trap.code, trap.image))));
-    }
+    let releases = [Needs::new(request.rocm, request.driver), Needs::default()];
+    let mismatches = releases.into_iter().flat_map(|it| table.mismatches(it));
+    let found = mismatches.filter_map(|(entry, it)| trap(entry, &it, request));
+    traps.extend(found.filter(|trap| seen.insert((trap.code, trap.image))));
     traps
 }
 
@@ -70,7 +59,7 @@ fn too_new(table: &Table, request: &Request) -> Vec<Trap> {
     traps
 }
 
-fn trap(entry: &Entry, label: &Target, mismatch: &Mismatch, request: &Request) -> Option<Trap> {
+fn trap(entry: &Entry, mismatch: &Mismatch, request: &Request) -> Option<Trap> {
     let (image, id) = (Some(entry.index), entry.id.as_deref().unwrap_or_default());
     let (image, severity, code, message) = match &mismatch.obstacle {
         Obstacle::Header(_) => {
@@ -85,7 +74,7 @@ fn trap(entry: &Entry, label: &Target, mismatch: &Mismatch, request: &Request) -
         Obstacle::ShortId(_) => (None, Warning, "short-id", mismatch.to_string()),
         // An entry of another kind is meant for another loader.
         Obstacle::UnusualId if id.starts_with("hip") || id.starts_with("hcc") => {
-            let usual = entry_id(label, entry.version);
+            let usual = entry_id(&mismatch.image, entry.version);
             let message = format!("HIP does not find '{id}' in this bundle; it must read {usual}");
             (image, Warning, "unusual-id", message)
         }
