@@ -9,6 +9,7 @@ use super::mismatch::Obstacle;
 use super::outcome::Doubt;
 use super::rocm::{self, MAX_PLAIN_TABLE, Release, Rule};
 use super::table::{Entry, Form, Packing, Table};
+use super::unbundler;
 use crate::processor;
 use crate::target::{Target, Vendor};
 use crate::version::Version;
@@ -136,55 +137,73 @@ impl<'a> Hip<'a> {
 
     pub fn search(&self) -> Search<'a> {
         let mut search = Search::default();
-        let found: Vec<_> = (self.table.entries.iter())
-            .filter_map(|entry| Some((entry, self.finds(entry).ok()?)))
-            .collect();
+        let found = self.found();
         for step in [Step::Native, Step::Generic, Step::Spirv] {
             // HIP's own parser takes the first entry that runs, generic or not.
-            let is_due = |when: Step| when == step || self.lookup == Lookup::OwnParser;
-            let due = found.iter().filter(|(_, (when, _))| is_due(*when));
-            let picks = self.pick(due.clone().map(|(entry, _)| *entry).collect());
-            let doubt = due.clone().find_map(|(_, (_, doubt))| *doubt);
-            // An empty entry that was found counts as none, except to the first lookups.
-            let goes_on = |entry: &&Entry| {
-                entry.is_empty && self.lookup != Lookup::OwnParser && self.has(rocm::WHOLE_TABLE)
+            let is_own_parser = self.lookup == Lookup::OwnParser;
+            let mut due = found
+                .iter()
+                .filter(|(_, (when, _))| *when == step || is_own_parser);
+            // An empty entry counts as none, except to the first lookups.
+            let is_skipped =
+                |entry: &Entry| entry.is_empty && !is_own_parser && self.has(rocm::WHOLE_TABLE);
+            let pick = match self.lookup {
+                Lookup::Unbundler => due.next().filter(|(entry, _)| !is_skipped(entry)),
+                _ => due.find(|(entry, _)| !is_skipped(entry)),
             };
-            let is_settled = !picks.is_empty() && !picks.iter().any(goes_on) && doubt.is_none();
-            search.doubt = (search.doubt.or(doubt)).or((picks.len() > 1).then_some(Doubt::Order));
-            search
-                .picks
-                .extend(picks.into_iter().filter(|entry| !goes_on(entry)));
-            if is_settled {
-                if self.fatal_id().is_some() {
-                    search.may_find_nothing = true;
-                    search.doubt = Some(Doubt::Order);
+            if let Some(&(entry, (_, doubt))) = pick {
+                search.picks.push(entry);
+                search.doubt = search.doubt.or(doubt);
+                if doubt.is_none() {
+                    return search;
                 }
-                return search;
             }
         }
         search.may_find_nothing = true;
         search
     }
 
-    /// Which of the entries that fit one query may be the answer.
-    fn pick(&self, mut fitting: Vec<&'a Entry>) -> Vec<&'a Entry> {
-        if self.lookup == Lookup::Unbundler {
-            // It keeps the last of each ID in a hash table, and takes the first that fits from that.
-            let mut seen = std::collections::HashSet::new();
-            fitting.reverse();
-            fitting.retain(|entry| seen.insert((&entry.id, &entry.label)));
-            return fitting;
+    /// The entries that fit a query, in the order in which they are met.
+    fn found(&self) -> Vec<(&'a Entry, (Step, Option<Doubt>))> {
+        let fit = |entry| Some((entry, self.finds(entry).ok()?));
+        if self.lookup != Lookup::Unbundler {
+            return self.table.entries.iter().filter_map(fit).collect();
         }
-        if self.lookup != Lookup::OwnParser && self.has(rocm::WHOLE_TABLE) {
-            fitting.retain(|entry| !entry.is_empty);
+        let (mut found, mut asked) = (Vec::new(), self.queries());
+        for entry in unbundler::order(&self.table.entries) {
+            let is_short = entry.id.as_deref().and_then(lengthened_id).is_some();
+            if asked.is_empty() {
+                break;
+            } else if is_short && self.has(rocm::STRICT_IDS) {
+                return Vec::new();
+            } else if let Some((entry, (step, doubt))) = fit(entry) {
+                // SPIR-V is asked for under two IDs, of which a bundle has one.
+                asked.retain(|it| *it != step || step == Step::Spirv);
+                found.push((entry, (step, doubt)));
+            }
         }
-        fitting.truncate(1);
-        fitting
+        found
     }
 
-    /// Whether the entry would be found if no other came first.
+    /// What HIP asks the unbundler for, which stops once it has found all of that.
+    fn queries(&self) -> Vec<Step> {
+        let family = processor::by_name(self.gpu.processor()).and_then(|it| it.generic);
+        let family = family.and_then(|name| name.parse().ok());
+        let generic = family.filter(|it| self.knows_family(it).is_ok());
+        let spirv = self.has(rocm::COMPRESSED_SPIRV).then_some(Step::Spirv);
+        let queries = [Some(Step::Native), generic.map(|_| Step::Generic), spirv];
+        queries.into_iter().flatten().collect()
+    }
+
+    /// Whether the entry is sure to be found if no other that fits comes first.
     pub fn can_find(&self, entry: &'a Entry) -> Result<(), Obstacle> {
-        self.finds(entry).map(drop)
+        self.finds(entry)?;
+        match self.facts.short_id {
+            Some(id) if self.lookup == Lookup::Unbundler && self.has(rocm::STRICT_IDS) => {
+                Err(Obstacle::ShortId(id.to_owned()))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn finds(&self, entry: &'a Entry) -> Result<(Step, Option<Doubt>), Obstacle> {
@@ -255,9 +274,6 @@ impl<'a> Hip<'a> {
             }
         }
         let is_strict = self.has(rocm::STRICT_IDS);
-        if let Some(id) = self.fatal_id().filter(|_| !self.may_stop_early()) {
-            return Err(Obstacle::ShortId(id.to_owned()));
-        }
         match step {
             Step::Native => {}
             Step::Generic => self.require(rocm::COMPRESSED_GENERIC)?,
@@ -269,20 +285,6 @@ impl<'a> Hip<'a> {
             }
             _ => Err(Obstacle::UnusualId),
         }
-    }
-
-    /// An ID that fails the bundle if the unbundler gets as far.
-    fn fatal_id(&self) -> Option<&'a str> {
-        let is_checked = self.lookup == Lookup::Unbundler && self.has(rocm::STRICT_IDS);
-        self.facts.short_id.filter(|_| is_checked)
-    }
-
-    /// Whether the unbundler may have found all that HIP asks for before it is through the table.
-    fn may_stop_early(&self) -> bool {
-        let family = processor::by_name(self.gpu.processor()).and_then(|it| it.generic);
-        let family = family.and_then(|name| name.parse().ok());
-        let asks_for_generic = family.is_some_and(|it| self.knows_family(&it).is_ok());
-        !self.has(rocm::COMPRESSED_SPIRV) && (!asks_for_generic || self.facts.has_generic_code)
     }
 
     /// The target of the code at an entry's offset, which an empty entry shares with the next.

@@ -29,6 +29,7 @@ mod needs;
 mod outcome;
 mod rocm;
 mod table;
+mod unbundler;
 
 use std::collections::BTreeSet;
 
@@ -293,8 +294,6 @@ impl Gpu {
             results.map(|entry| Some(entry?.index)).collect()
         };
         let compare = |(old, new): (&Runtime<'_>, &Runtime<'_>)| {
-            // Which entry the unbundler meets first depends on all IDs of the table.
-            let is_reordered = old.search().doubt == Some(Doubt::Order) && before != after;
             let (old, new) = (results(old), results(new));
             if old.iter().all(Option::is_none) {
                 if old == new {
@@ -302,7 +301,7 @@ impl Gpu {
                 } else {
                     Effect::LoadsMore
                 }
-            } else if old == new && !is_reordered {
+            } else if old == new {
                 Effect::Same
             } else if new.contains(&None) && !old.contains(&None) {
                 Effect::LoadsLess

@@ -42,8 +42,6 @@ pub enum Doubt {
     /// The release lies between one that loads the image and one that does not, or has builds of
     /// both sorts.
     Release,
-    /// It depends on the order in which the unbundler goes through a compressed bundle.
-    Order,
 }
 
 impl fmt::Display for Doubt {
@@ -53,7 +51,6 @@ impl fmt::Display for Doubt {
             Doubt::Renamed => "sm_101 is sm_110 from CUDA 13, so it depends on the driver",
             Doubt::NewToFamily => "the runtime may not know this GPU's generic family",
             Doubt::Release => "it is not known whether this release of the runtime loads the image",
-            Doubt::Order => "HIP reads the entries in no fixed order, and one of them fails",
         })
     }
 }

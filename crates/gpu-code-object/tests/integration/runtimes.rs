@@ -18,8 +18,11 @@ fn bundle_entries(number: usize, item: &str) -> Vec<Entry> {
     let mut entry = Entry::default();
     entry.index = number;
     if let Some(count) = item.strip_prefix("pad") {
-        entry.id = Some("openmp-nvptx64-nvidia-cuda--sm_100".into());
-        return vec![entry; count.parse().unwrap()];
+        let pad = |n: usize| {
+            entry.id = Some(format!("openmp-nvptx64-nvidia-cuda--sm_{}", 100 + n));
+            entry.clone()
+        };
+        return (0..count.parse().unwrap()).map(pad).collect();
     }
     let item = match item {
         "host" => "host-x86_64-unknown-linux-gnu-=empty",
@@ -117,8 +120,6 @@ fn replay(file: &str) -> Vec<String> {
                 }
                 (Refused(_), loaded) => loaded.is_none(),
                 (_, None) => false,
-                // The unbundler's order among entries that all fit is not modelled.
-                (_, Some(index)) if line.starts_with('z') => picks.contains(&index),
                 (_, loaded) => outcome.index() == loaded,
             };
             if !is_right {
@@ -138,9 +139,7 @@ fn the_model_answers_as_each_hip_runtime_did() {
     };
     let mut uncertain = replay("runtimes/hip.txt");
     uncertain.retain(|row| !is_open(row));
-    // These depend on the order of a hash table.
-    let line = "zstd2 host-x86_64-unknown-linux=empty gfx908=V5";
-    assert_eq!(uncertain, [format!("6.4 {line}"), format!("7.0 {line}")]);
+    assert_eq!(uncertain, [""; 0]);
 }
 
 #[test]
