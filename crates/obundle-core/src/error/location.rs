@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::ser::{Serialize, SerializeStruct, Serializer};
@@ -24,6 +24,17 @@ struct FileLocation {
     path: Arc<Path>,
     members: Vec<String>,
     steps: Vec<Step>,
+    /// The innermost member of a tar stream on the way.
+    placed: Option<Arc<Placed>>,
+}
+
+#[derive(Debug)]
+struct Placed {
+    /// Where it would be, if the archives were unpacked in their places.
+    joined_path: PathBuf,
+    /// How many of the members and of the steps lead to it.
+    members: usize,
+    steps: usize,
 }
 
 /// Names a node of the tree. Unlike the node, it keeps no file open and no bytes alive.
@@ -45,6 +56,7 @@ impl Location {
             path: path.into(),
             members: Vec::new(),
             steps: Vec::new(),
+            placed: None,
         })
     }
 
@@ -62,16 +74,31 @@ impl Location {
         &self.file.path
     }
 
-    /// Names within archives and wheels, outermost first. An image that holds containers counts as
+    /// Names within archives and wheels, outermost first. The layer of a container image comes before
+    /// the path in it. An image that holds containers counts as
     /// a member, named like `image 0.1`.
     pub fn members(&self) -> &[String] {
         &self.file.members
     }
 
-    /// The path with the members' names after it, as if archives were directories.
-    pub(crate) fn joined_path(&self) -> std::path::PathBuf {
-        let members = self.members().iter().map(Path::new);
-        [self.path()].into_iter().chain(members).collect()
+    /// The path with the members' names after it, as if archives were directories. The layers of
+    /// an image are one directory.
+    pub(crate) fn joined_path(&self) -> PathBuf {
+        let placed = self.file.placed.as_deref();
+        let (start, done) = placed.map_or((self.path(), 0), |it| (&it.joined_path, it.members));
+        let members = self.members()[done..].iter().map(Path::new);
+        [start].into_iter().chain(members).collect()
+    }
+
+    /// Whether its file is a member of a tar stream.
+    pub(crate) fn is_placed(&self) -> bool {
+        (self.file.placed.as_ref()).is_some_and(|it| it.steps == self.file.steps.len())
+    }
+
+    /// The key of the innermost file that would be one of its own, if tar streams were unpacked.
+    pub(crate) fn unpacked_file_key(&self) -> Key {
+        let steps = self.file.placed.as_ref().map_or(0, |it| it.steps);
+        (self.file.path.clone(), self.file.steps[..steps].to_vec())
     }
 
     /// The host file's section.
@@ -165,6 +192,26 @@ impl Location {
             path: self.file.path.clone(),
             members: self.members().iter().cloned().chain([name]).collect(),
             steps,
+            placed: self.file.placed.clone(),
+        })
+    }
+
+    /// A member of a tar stream, which is unpacked to `path`.
+    pub(crate) fn placed_member(&self, position: usize, names: &[&str], path: &Path) -> Location {
+        let mut steps = self.steps();
+        steps.push(Step::Member(position));
+        let mut members = self.members().to_vec();
+        members.extend(names.iter().map(|name| name.to_string()));
+        let placed = Placed {
+            joined_path: self.joined_path().join(path),
+            members: members.len(),
+            steps: steps.len(),
+        };
+        Location::of_file(FileLocation {
+            path: self.file.path.clone(),
+            members,
+            steps,
+            placed: Some(Arc::new(placed)),
         })
     }
 

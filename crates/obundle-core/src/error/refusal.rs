@@ -14,8 +14,10 @@ pub enum Refusal {
     Signed,
     /// The archive only names its members.
     ThinArchive,
-    /// It lies in a kind of archive that is read but not written.
+    /// It lies in a compressed file that is no archive.
     ReadOnlyArchive,
+    /// It is a part of a container image that was not named as a whole, or lies beside the layers.
+    PartOfImage,
     /// It lies in a kpack archive.
     Kpack,
     /// It is reached only through a symbolic link that leads out of the directory.
@@ -59,6 +61,7 @@ impl Refusal {
             Refusal::Signed => Some("change it before signing"),
             Refusal::ThinArchive => Some("name its members"),
             Refusal::ReadOnlyArchive => Some("unpack it first"),
+            Refusal::PartOfImage => Some("name the image's own directory or archive"),
             Refusal::Kpack => {
                 Some("prune can leave whole archives out of the directory that holds them")
             }
@@ -73,9 +76,8 @@ impl fmt::Display for Refusal {
         f.write_str(match self {
             Refusal::Signed => "in signed files, where a change would break the signature",
             Refusal::ThinArchive => "in a thin archive, which only names its members",
-            Refusal::ReadOnlyArchive => {
-                "in tar, deb, conda or compressed files, which obundle does not write"
-            }
+            Refusal::ReadOnlyArchive => "in single compressed files, which obundle does not write",
+            Refusal::PartOfImage => "in files that a container image may hold by their hashes",
             Refusal::Kpack => "in kpack archives, which obundle does not write",
             Refusal::BehindLink => "behind symbolic links that lead out of the directory",
             Refusal::Embedded => "in data sections, where their owner may index into them",
@@ -94,7 +96,7 @@ impl fmt::Display for Refusal {
             }
             Refusal::DoesNotFit => "the new GPU code is larger than the space that the file has for it",
             Refusal::WouldGrow => {
-                "the wheel would grow, since its own compression does better; shrink it once installed"
+                "the package would grow, since its own compression does better; shrink it once installed"
             }
             Refusal::Format(reason) => reason,
         })

@@ -1,10 +1,11 @@
 //! What every format of file provides.
 
-use std::collections::HashSet;
+use std::any::Any;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use gpu_code_object::{NvidiaIr, Vendor};
 use rayon::prelude::*;
@@ -13,6 +14,7 @@ use crate::error::{Cause, Refusal};
 use crate::format::container::{Change, Extent};
 use crate::io::limits::Budget;
 use crate::io::source::{Bytes, Rope};
+use crate::package::Links;
 
 /// Which checksums are checked.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -106,6 +108,28 @@ pub struct Access<'a> {
     pub checks: Checks,
     /// Whether a file that starts with these bytes has to be read whole.
     pub is_wanted: fn(&[u8]) -> bool,
+    /// Whether the layers of a container image are held to their digests.
+    pub checks_digests: bool,
+    /// Whether a file in a tar stream is listed under each of its hard links.
+    pub lists_hard_links: bool,
+    /// Set by a job that lists its input several times. Streams then keep no members at hand.
+    pub indexes: Option<&'a Indexes>,
+}
+
+/// What first passes over compressed streams have found, by the hashes of those.
+#[derive(Debug, Default)]
+pub struct Indexes(Mutex<HashMap<u128, Arc<dyn Any + Send + Sync>>>);
+
+impl Indexes {
+    pub fn get<T: Any + Send + Sync>(&self, hash: u128) -> Option<Arc<T>> {
+        self.0.lock().ok()?.get(&hash)?.clone().downcast().ok()
+    }
+
+    pub fn insert(&self, hash: u128, index: Arc<dyn Any + Send + Sync>) {
+        if let Ok(mut indexes) = self.0.lock() {
+            indexes.insert(hash, index);
+        }
+    }
 }
 
 /// Receives the parts of a file. An error means that the file is over a limit.
@@ -114,6 +138,12 @@ pub trait Sink {
     fn begin_package(&mut self);
 
     fn member(&mut self, member: Member) -> Result<(), Cause>;
+
+    /// The members are unpacked into a tree with these links. `hidden` bytes lie in files that are
+    /// not listed, since a later layer hides them.
+    fn unpacked(&mut self, links: &Links, hidden: u64);
+
+    fn placed_member(&mut self, member: Member, placement: Placement<'_>) -> Result<(), Cause>;
 
     /// The containers that follow lie in `section`.
     fn enter(&mut self, section: Option<SectionInfo>);
@@ -137,6 +167,12 @@ pub struct Member {
     pub contents: Contents,
 }
 
+/// Where a member of a tar stream comes from, and where it goes.
+pub struct Placement<'a> {
+    pub layer: Option<&'a str>,
+    pub path: &'a Path,
+}
+
 #[derive(Clone)]
 pub enum Contents {
     /// In the archive, as they are.
@@ -154,6 +190,11 @@ pub enum Contents {
 pub trait Unpack: Send + Sync {
     /// The member, or only its start if that shows that it is not wanted.
     fn unpack(&self, access: Access<'_>) -> Result<Bytes, Cause>;
+
+    /// Its [hash](Bytes::hash), if it lies in a stream, whose members are best read in order.
+    fn hash_in_stream(&self) -> Option<u128> {
+        None
+    }
 }
 
 /// What is to become of each part that [`FileFormat::list`] gave.
@@ -162,6 +203,16 @@ pub struct Parts<'a> {
     /// Rebuilds the member at this position, which can be asked for once. A format that stores
     /// each as it comes never holds them all.
     pub member: &'a (dyn Fn(usize) -> Result<Change<Rope>, Cause> + Sync),
+    /// What is planned for a member. A replacement may yet come to nothing.
+    pub intent: &'a (dyn Fn(usize) -> Change<()> + Sync),
+    /// Hands a member its old bytes, for a format that has just decoded them.
+    pub preload: &'a (dyn Fn(usize, Bytes) + Sync),
+    /// Whether the symbolic link at this path is to go together with what it leads to.
+    pub removes_link: &'a (dyn Fn(&Path) -> bool + Sync),
+    /// Whether a member that ends up equal to another such member is to be a hard link to it.
+    pub may_link: &'a (dyn Fn(usize) -> bool + Sync),
+    /// Says that a member has become one.
+    pub note_link: &'a (dyn Fn(usize) + Sync),
     pub containers: Vec<Slot>,
     /// Whether nothing in a host file may move.
     pub keep_layout: bool,

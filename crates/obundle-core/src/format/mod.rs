@@ -16,6 +16,7 @@ use gpu_code_object::Format as Code;
 use offload_bundle::Format;
 
 use crate::error::Cause;
+pub(crate) use archive::image::{self as container_image, Store};
 pub(crate) use archive::unread::is_named_as_code;
 use file::{Absence, FileFormat, Input, Sink};
 use image_info::Kind;
@@ -35,7 +36,7 @@ const FORMATS: &[&dyn FileFormat] = &[
     &host::lto::Bitcode,
     &kpack::Kpack,
     &archive::compressed::Compressed,
-    &archive::tar::Tar,
+    &archive::tarball::Tarball,
 ];
 
 pub(crate) fn recognise(data: &[u8]) -> Option<&'static dyn FileFormat> {

@@ -13,7 +13,8 @@ const NAME_BYTES_PER_ENTRY: usize = 256;
 /// It keeps the recursion within a thread's stack.
 const HIGHEST_DEPTH: u64 = 100;
 
-/// Bounds on what a file may declare, so that a small one cannot demand unlimited work.
+/// Bounds on what a file may declare, so that a small one cannot demand unlimited work. Those on a
+/// whole file hold for each GiB of its length.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Limits {
@@ -54,6 +55,8 @@ pub struct Budget {
     limits: Limits,
     totals: [AtomicU64; 4],
     overrun: OnceLock<OverLimit>,
+    /// The file's own length in GiB, and at least 1.
+    scale: AtomicU64,
 }
 
 impl Budget {
@@ -63,7 +66,14 @@ impl Budget {
             limits,
             totals: Default::default(),
             overrun: OnceLock::new(),
+            scale: AtomicU64::new(1),
         }
+    }
+
+    /// Gives a file of `len` bytes the limits once for each GiB. A bomb is small, and an image is not.
+    pub(crate) fn scale_to(&self, len: u64) {
+        self.scale
+            .fetch_max(len.div_ceil(1 << 30), Ordering::Relaxed);
     }
 
     /// The limits for one container.
@@ -92,12 +102,13 @@ impl Budget {
     }
 
     pub(crate) fn limit(&self, resource: Resource) -> u64 {
-        match resource {
+        let limit = match resource {
             Resource::Entries => self.limits.max_entries.saturating_mul(10),
             Resource::Kernels => self.limits.max_entries.saturating_mul(100),
             Resource::Expansion => self.limits.max_size.saturating_mul(10),
             Resource::Spooled => self.limits.max_size,
-        }
+        };
+        limit.saturating_mul(self.scale.load(Ordering::Relaxed))
     }
 
     pub(crate) fn used(&self, resource: Resource) -> u64 {

@@ -28,6 +28,19 @@ pub(crate) fn normalized(path: &Path) -> PathBuf {
     result
 }
 
+/// The path from the top of the tree that it is unpacked into, which it cannot leave.
+pub(crate) fn within_root(path: &Path) -> PathBuf {
+    let mut result = PathBuf::new();
+    for component in path.components() {
+        match component {
+            Component::ParentDir => _ = result.pop(),
+            Component::Normal(name) => result.push(name),
+            _ => {}
+        }
+    }
+    result
+}
+
 /// The cores that this process may use. Asking reads several files, so small jobs do not.
 pub fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, NonZeroUsize::get)

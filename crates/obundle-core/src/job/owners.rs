@@ -1,24 +1,26 @@
 //! Which package each file belongs to.
 
-use std::collections::HashMap;
+use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::error::Location;
 use crate::format::file::Absence;
 use crate::format::is_named_as_code;
 use crate::io::os::normalized;
+use crate::io::source::Bytes;
 use crate::library::GpuFile;
-use crate::package::{Manifest, editable, wheel};
-use crate::tree::Node;
+use crate::package::{Links, Manifest, editable, wheel};
 use crate::tree::walk::FileEnd;
 
-/// An installed Python distribution, a package file, or a path that the caller gave.
+/// An installed package of pip, conda or dpkg, a package file, or a path that the caller gave.
 pub struct Owner {
     pub name: String,
     pub version: Option<String>,
     pub path: PathBuf,
-    pub is_python: bool,
+    /// Whether a manifest says which files are its own.
+    pub has_manifest: bool,
     /// Whether it is a package even if no file with device code is its own.
     pub stands_alone: bool,
 }
@@ -26,10 +28,15 @@ pub struct Owner {
 /// What a walk shows of the packages in it.
 #[derive(Default)]
 pub struct Owners {
-    /// Each `RECORD`, on disk or in a wheel.
-    records: Vec<Location>,
-    packages: Vec<PathBuf>,
-    /// The paths that the caller gave, and whether each holds a `RECORD`.
+    /// Each manifest, at any depth. Paths in archives are [joined](Location::joined_path).
+    records: Vec<(Manifest, Location)>,
+    /// The members that describe packages.
+    texts: HashMap<PathBuf, Bytes>,
+    /// The links in tar streams, and their members that are named as code.
+    links: Links,
+    code_members: HashSet<PathBuf>,
+    packages: Vec<Location>,
+    /// The paths that the caller gave, and whether each holds a manifest.
     roots: Vec<(PathBuf, bool)>,
     records_in_earlier_roots: usize,
     /// The `.egg-link` files, with which setuptools installs from a source tree.
@@ -56,8 +63,18 @@ impl Owners {
     /// files of a wheel or Python package are taken for data, as most have some and nothing loads them.
     pub fn add(&mut self, end: &FileEnd) -> bool {
         let (location, path) = (&end.location, end.location.path());
-        if location.members().len() <= 1 && wheel::is_record(innermost(location).as_ref()) {
-            self.records.push(location.clone());
+        let joined = location.joined_path();
+        self.records
+            .extend(Manifest::at(&joined).map(|it| (it, location.clone())));
+        if let Some(text) = &end.metadata {
+            // A copy, so that the archive can be let go of.
+            self.texts.insert(joined.clone(), text.to_vec().into());
+        }
+        if let Some(unpacked) = &end.unpacked {
+            self.links.extend(&normalized(&joined), &unpacked.links);
+        }
+        if location.is_placed() && is_named_as_code(&location.file_name()) {
+            self.code_members.insert(normalized(&joined));
         }
         match end.absence {
             Some(Absence::Unopened(_) | Absence::Dangling(_)) => {
@@ -69,14 +86,11 @@ impl Owners {
         if location.members().is_empty() && path.extension().is_some_and(|it| it == "egg-link") {
             self.egg_links.push(path.to_owned());
         }
-        let gpu_file = GpuFile::at(&location.joined_path());
+        let gpu_file = GpuFile::at(&joined);
         self.gpu_files
             .extend(gpu_file.map(|file| (location.clone(), file)));
-        if end.is_package && location.members().is_empty() {
-            self.packages.push(path.to_owned());
-            // Only a zip file is a wheel. Another package may hold any number of Python packages.
-            let is_inside = |record: &mut Location| !end.is_zip && location.contains(record);
-            while self.records.pop_if(is_inside).is_some() {}
+        if end.is_package && (location.members().is_empty() || location.is_placed()) {
+            self.packages.push(location.clone());
         }
         if !end.is_named {
             return false;
@@ -87,31 +101,71 @@ impl Owners {
         end.unopened > 0 && !has_record && !end.is_zip
     }
 
-    /// A `RECORD` on disk claims its files first, then a package file its members, and then each
-    /// path what is left under it.
+    fn read(&self, path: &Path) -> Vec<u8> {
+        let text = self.texts.get(path).map(|text| text.to_vec());
+        text.or_else(|| fs::read(path).ok()).unwrap_or_default()
+    }
+
+    /// Adds the package of a manifest on disk or in a tar stream.
+    fn add_installed(&self, manifest: &Manifest, location: &Location, index: &mut Index) {
+        let Some(mut owner) = self.owner(manifest) else {
+            return;
+        };
+        let text = self.read(&manifest.path);
+        let mut files: Vec<PathBuf> = manifest.owns(&text).map(|it| self.real(&it)).collect();
+        let is_on_disk = location.members().is_empty();
+        let is_lost = |path: &&PathBuf| {
+            is_named_as_code(&path.file_name().unwrap_or_default().to_string_lossy())
+                && !self.code_members.contains(*path)
+                && self.links.resolve(path) == **path
+                && !path.exists()
+        };
+        index.lost.extend(files.iter().filter(is_lost).cloned());
+        if wheel::is_record(&manifest.path) {
+            owner.path.pop();
+            if is_on_disk {
+                let sources = editable::sources(&manifest.path, &files);
+                index.sources.extend(sources.iter().cloned());
+                files.extend(sources);
+            }
+        }
+        files.push(owner.path.clone());
+        index.add(owner, files);
+    }
+
+    /// `path` as the walk spells it. dpkg lists files under `/lib`, which leads to `/usr/lib`.
+    fn real(&self, path: &Path) -> PathBuf {
+        let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else {
+            return path.to_owned();
+        };
+        self.links.resolve(folder).join(name)
+    }
+
+    fn owner(&self, manifest: &Manifest) -> Option<Owner> {
+        let identity = manifest.identify(&|path| self.read(path))?;
+        Some(Owner {
+            name: identity.name,
+            version: identity.version,
+            path: if identity.owns_root {
+                &manifest.root
+            } else {
+                &manifest.path
+            }
+            .clone(),
+            has_manifest: true,
+            stands_alone: true,
+        })
+    }
+
+    /// A manifest claims its files first, and pip's before the others. Then a package file
+    /// claims its members, and then each path what is left under it.
     pub fn index(&self) -> Index {
         let mut index = Index::default();
-        let (installed, mut in_wheels): (Vec<_>, Vec<_>) =
-            (self.records.iter()).partition(|record| record.members().is_empty());
-        for record in installed {
-            let (manifest, text) = (
-                Manifest::at(record.path()),
-                fs::read(record.path()).unwrap_or_default(),
-            );
-            let files = manifest.iter().flat_map(|manifest| manifest.owns(&text));
-            let files: Vec<PathBuf> = files.collect();
-            let is_lost = |path: &&PathBuf| {
-                let name = path.file_name().unwrap_or_default().to_string_lossy();
-                is_named_as_code(&name) && !path.exists()
-            };
-            index.lost.extend(files.iter().filter(is_lost).cloned());
-            let sources = editable::sources(record.path(), &files);
-            index.sources.extend(sources.iter().cloned());
-            let directory = record.path().with_file_name("");
-            index.add(
-                python_owner(record),
-                files.into_iter().chain(sources).chain([directory]),
-            );
+        let (mut installed, mut in_wheels): (Vec<_>, Vec<_>) = (self.records.iter().cloned())
+            .partition(|(_, at)| at.members().is_empty() || at.is_placed());
+        installed.sort_by_key(|(it, _)| Reverse(wheel::is_record(&it.path)));
+        for (manifest, location) in &installed {
+            self.add_installed(manifest, location, &mut index);
         }
         for link in &self.egg_links {
             let source = editable::folders_in(link).into_iter().next();
@@ -124,28 +178,40 @@ impl Owners {
                     .into(),
                 version: None,
                 path: link.clone(),
-                is_python: true,
+                has_manifest: true,
                 stands_alone: true,
             };
             index.add(owner, source);
         }
         // A wheel's own comes before those of the packages that it vendors.
-        in_wheels.sort_by_key(|record| innermost(record).matches('/').count());
-        for record in in_wheels {
-            index.add(python_owner(record), [record.path().to_owned()]);
+        in_wheels.retain(|(it, _)| wheel::is_record(&it.path));
+        in_wheels.sort_by_key(|(it, _)| it.path.components().count());
+        for (manifest, location) in in_wheels {
+            let name = Path::new(location.members().last().map_or("", String::as_str));
+            let wheel = manifest
+                .path
+                .ancestors()
+                .nth(normalized(name).components().count());
+            if let Some((owner, path)) = self.owner(&manifest).zip(wheel.map(Path::to_owned)) {
+                index.add(
+                    Owner {
+                        path: path.clone(),
+                        ..owner
+                    },
+                    [path],
+                );
+            }
         }
         let plain = |path: &PathBuf, name: String, stands_alone| Owner {
             name,
             version: None,
             path: path.clone(),
-            is_python: false,
+            has_manifest: false,
             stands_alone,
         };
         for file in &self.packages {
-            index.add(
-                plain(file, Location::of_path(file).file_name(), false),
-                [file.clone()],
-            );
+            let path = file.joined_path();
+            index.add(plain(&path, file.file_name(), false), [path.clone()]);
         }
         for (root, has_record) in &self.roots {
             match index.by_path.get(&normalized(root)) {
@@ -176,64 +242,8 @@ impl Index {
 
     /// The position in `owners` of the one that `file` belongs to.
     pub fn owner_of(&self, file: &Location) -> Option<usize> {
-        let path = normalized(file.path());
+        let path = normalized(&file.joined_path());
         path.ancestors()
             .find_map(|path| self.by_path.get(path).copied())
     }
-}
-
-fn innermost(location: &Location) -> String {
-    let path = || location.path().to_string_lossy().replace('\\', "/");
-    location.members().last().cloned().unwrap_or_else(path)
-}
-
-/// The name is as `pip list` prints it. The directory's own, `NAME-VERSION.dist-info`, has lost
-/// its dashes.
-fn python_owner(record: &Location) -> Owner {
-    let path = innermost(record);
-    let stem = path
-        .trim_end_matches(".dist-info/RECORD")
-        .rsplit('/')
-        .next()
-        .unwrap_or_default();
-    let (name, version) = stem.split_once('-').unzip();
-    let metadata = metadata_beside(record).unwrap_or_default();
-    let field = |key: &str| {
-        let mut header = metadata.lines().take_while(|line| !line.is_empty());
-        header
-            .find_map(|line| line.strip_prefix(key))
-            .map(str::trim)
-    };
-    Owner {
-        name: field("Name:").or(name).unwrap_or(stem).to_owned(),
-        version: field("Version:").or(version).map(str::to_owned),
-        path: match record.members() {
-            [] => record.path().parent().unwrap_or(record.path()).to_owned(),
-            _ => record.path().to_owned(),
-        },
-        is_python: true,
-        stands_alone: true,
-    }
-}
-
-fn metadata_beside(record: &Location) -> Option<String> {
-    let bytes = match record.members() {
-        [] => crate::open(record.path().with_file_name("METADATA"))
-            .ok()?
-            .bytes(),
-        // A pipe cannot be read again.
-        [member] if record.path().is_file() => {
-            let name = format!("{}METADATA", member.strip_suffix("RECORD")?);
-            let is_metadata =
-                |node: &Node| node.location().members() == std::slice::from_ref(&name);
-            crate::open(record.path())
-                .ok()?
-                .children()
-                .flatten()
-                .find(is_metadata)?
-                .bytes()
-        }
-        _ => return None,
-    };
-    Some(String::from_utf8_lossy(&bytes.ok()?).into_owned())
 }

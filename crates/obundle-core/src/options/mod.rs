@@ -7,7 +7,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::format::file::Checks;
+use crate::format::file::{Checks, Indexes};
 use crate::io::limits::Limits;
 use crate::io::os;
 pub(crate) use exclude::{is_in_repository_store, matches_file};
@@ -42,9 +42,18 @@ pub struct Options {
     pub(crate) describes_wholes: bool,
     /// Whether the files of version control are left out, as if they were excluded.
     pub(crate) skips_version_control: bool,
+    /// Whether container images are held to their digests, whatever the [`checks`](Self::checks).
+    pub(crate) checks_digests: bool,
+    /// Set by a job that writes.
+    pub(crate) indexes: Option<Arc<Indexes>>,
 }
 
 impl Options {
+    /// Whether the job goes by the names of files, and by the packages that own them.
+    pub(crate) fn lists_every_name(&self) -> bool {
+        self.lists_hard_links || self.indexes.is_some()
+    }
+
     pub(crate) fn threads(&self) -> usize {
         self.jobs.map_or_else(os::cores, NonZeroUsize::get)
     }

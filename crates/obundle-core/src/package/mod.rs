@@ -3,7 +3,10 @@
 //! A kind of manifest is one file here, and one entry in [`FORMATS`]. It is then kept true in
 //! archives and in installed trees alike.
 
+mod conda;
+pub mod dpkg;
 pub mod editable;
+mod links;
 pub mod wheel;
 
 use std::cmp::Reverse;
@@ -15,7 +18,15 @@ use std::sync::{Mutex, PoisonError};
 use crate::io::os::normalized;
 use crate::io::source::{CHUNK_LEN, Rope};
 
-const FORMATS: &[&dyn ManifestFormat] = &[&wheel::Record];
+pub use links::Links;
+
+const FORMATS: &[&dyn ManifestFormat] = &[
+    &wheel::Record,
+    &conda::Paths,
+    &conda::Lists,
+    &dpkg::Md5sums,
+    &dpkg::List,
+];
 
 trait ManifestFormat: Sync {
     /// If `path` is that of such a manifest, the directory that its paths start from.
@@ -25,12 +36,56 @@ trait ManifestFormat: Sync {
     fn installed_in(&self, directory: &Path) -> io::Result<Vec<PathBuf>>;
 
     /// A file's hash, as such a manifest spells it.
-    fn hash(&self, contents: &mut dyn BufRead) -> io::Result<String>;
+    fn hash(&self, _contents: &mut dyn BufRead) -> io::Result<String> {
+        Ok(String::new())
+    }
 
-    fn entries(&self, text: &[u8]) -> Vec<Entry>;
+    /// What a line says, for a format that has one for each file, which starts with any hash.
+    /// Other formats implement the next two methods instead.
+    fn line(&self, _line: &[u8]) -> Option<Entry> {
+        None
+    }
+
+    fn entries(&self, text: &[u8]) -> Vec<Entry> {
+        let lines = text
+            .split(|byte| *byte == b'\n')
+            .map(<[u8]>::trim_ascii_end);
+        lines
+            .filter_map(|line| self.line(line))
+            .filter(|it| it.path != Path::new(""))
+            .collect()
+    }
 
     /// `text` with each entry as `map` gives it, or without. An equal entry keeps its bytes.
-    fn update(&self, text: &[u8], map: &dyn Fn(&Entry) -> Option<Entry>) -> Vec<u8>;
+    fn update(&self, text: &[u8], map: &dyn Fn(&Entry) -> Option<Entry>) -> Vec<u8> {
+        let mut updated = Vec::with_capacity(text.len());
+        for line in text.split_inclusive(|byte| *byte == b'\n') {
+            match self.line(line.trim_ascii_end()).map(|old| (map(&old), old)) {
+                Some((Some(new), old)) => {
+                    updated.extend(new.hash.bytes());
+                    updated.extend(&line[old.hash.len()..]);
+                }
+                Some((None, _)) => {}
+                None => updated.extend(line),
+            }
+        }
+        updated
+    }
+
+    /// Whether an entry without a hash or a size gets them, once its file changes.
+    fn fills_in(&self) -> bool {
+        false
+    }
+
+    /// Whether such manifests list a whole system, which is too much to search for symbolic links.
+    fn is_system_wide(&self) -> bool {
+        false
+    }
+
+    /// The package whose manifest is at `path`, if that is the one which says what it owns.
+    fn identify(&self, _path: &Path, _read: &dyn Fn(&Path) -> Vec<u8>) -> Option<Identity> {
+        None
+    }
 
     /// Whether `path` is that of a signature over such a manifest.
     fn is_signature(&self, _path: &Path) -> bool {
@@ -46,6 +101,38 @@ struct Entry {
     size: Option<u64>,
 }
 
+impl Entry {
+    fn unhashed(path: PathBuf) -> Entry {
+        Entry {
+            path,
+            hash: String::new(),
+            size: None,
+        }
+    }
+}
+
+/// A package as its installer names it.
+pub struct Identity {
+    pub name: String,
+    pub version: Option<String>,
+    /// Whether all under the manifest's root is its own, as before it is installed.
+    pub owns_root: bool,
+}
+
+/// Whether a file of this name is a manifest, or says what a package is called.
+pub fn is_metadata(path: &Path) -> bool {
+    Manifest::at(path).is_some()
+        || path.ends_with("METADATA") && wheel::is_record(&path.with_file_name("RECORD"))
+        || path.ends_with("info/index.json")
+        || dpkg::is_status(path)
+}
+
+/// The value of `key` in the first paragraph of a text in the style of mail headers.
+fn field(text: &str, key: &str) -> Option<String> {
+    let mut lines = text.lines().take_while(|line| !line.is_empty());
+    lines.find_map(|line| Some(line.strip_prefix(key)?.trim().to_owned()))
+}
+
 /// Whether a member of this name signs its archive: a wheel, a jar, or a NuGet or MSIX package.
 pub fn is_signature(name: &Path) -> bool {
     let upper = name.to_string_lossy().to_ascii_uppercase();
@@ -58,7 +145,7 @@ pub fn is_signature(name: &Path) -> bool {
 #[derive(Clone, PartialEq, Eq)]
 pub struct Manifest {
     pub path: PathBuf,
-    root: PathBuf,
+    pub root: PathBuf,
     /// The position in [`FORMATS`].
     format: usize,
 }
@@ -86,14 +173,20 @@ impl Manifest {
         }
         paths.retain(|path| path.is_file() && !path.starts_with(real_path));
         let is_inside = |path: &Path| path.starts_with(real_path);
-        let leads_inside = |path: PathBuf| {
-            is_inside(&path)
-                || path.is_symlink() && path.canonicalize().is_ok_and(|it| is_inside(&it))
-        };
+        let name = real_path.file_name().unwrap_or_default();
         let mut manifests = Vec::new();
         for manifest in paths.iter().filter_map(|path| Manifest::at(path)) {
             let text = if_accessible(std::fs::read(&manifest.path))?.unwrap_or_default();
-            if manifest.owns(&text).any(leads_inside) {
+            let follows_links = !FORMATS[manifest.format].is_system_wide();
+            // A folder on the way may be a link, as `/lib` is to `/usr/lib`.
+            let leads_inside = |path: PathBuf| {
+                is_inside(&path)
+                    || (path.iter().any(|it| it == name) || follows_links && path.is_symlink())
+                        && path.canonicalize().is_ok_and(|it| is_inside(&it))
+            };
+            let may_list =
+                follows_links || memchr::memmem::find(&text, name.as_encoded_bytes()).is_some();
+            if may_list && manifest.owns(&text).any(leads_inside) {
                 manifests.push(manifest);
             }
         }
@@ -104,6 +197,11 @@ impl Manifest {
     pub fn owns(&self, text: &[u8]) -> impl Iterator<Item = PathBuf> {
         let entries = FORMATS[self.format].entries(text).into_iter();
         entries.map(|entry| self.path_of(&entry))
+    }
+
+    /// Its package, unless another manifest of that says what it owns. `read` gives a file's contents.
+    pub fn identify(&self, read: &dyn Fn(&Path) -> Vec<u8>) -> Option<Identity> {
+        FORMATS[self.format].identify(&self.path, read)
     }
 
     /// Its new text, if it lists a file that has changed.
@@ -127,13 +225,18 @@ impl Manifest {
     fn follow(&self, entry: &Entry, changes: &Changes) -> Option<Entry> {
         let path = self.path_of(entry);
         let files = changes.files.lock().unwrap_or_else(PoisonError::into_inner);
+        let format = FORMATS[self.format];
         // The entry of a symbolic link has the hash of its target.
-        let behind_link = || files.get(&changes.is_on_disk.then(|| path.canonicalize())?.ok()?);
+        let behind_link = || files.get(&changes.resolve(&path)?);
         match files.get(&path).or_else(behind_link) {
             Some(new) if path != normalized(&self.path) => new.as_ref().map(|new| Entry {
                 path: entry.path.clone(),
-                hash: new.hashes[self.format].clone(),
-                size: Some(new.size),
+                hash: if entry.hash.is_empty() && !format.fills_in() {
+                    String::new()
+                } else {
+                    new.hashes[self.format].clone()
+                },
+                size: (entry.size.is_some() || format.fills_in()).then_some(new.size),
             }),
             _ => Some(entry.clone()),
         }
@@ -151,10 +254,26 @@ fn if_accessible<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
+/// The entries of `directory` whose names hold `word`.
+fn children(directory: &Path, word: &str) -> io::Result<Vec<PathBuf>> {
+    let mut paths = Vec::new();
+    for entry in if_accessible(std::fs::read_dir(directory))?
+        .into_iter()
+        .flatten()
+    {
+        let entry = entry?;
+        if entry.file_name().to_string_lossy().contains(word) {
+            paths.push(entry.path());
+        }
+    }
+    Ok(paths)
+}
+
 /// Puts manifests into the order in which they have to be updated. A package lists the manifests
-/// of those that it vendors, so the innermost come first.
+/// of those that it vendors, so the innermost come first. At one level, the order is that of
+/// [`FORMATS`].
 pub fn sort_for_update<T>(manifests: &mut [(Manifest, T)]) {
-    manifests.sort_by_cached_key(|(manifest, _)| Reverse(manifest.root.components().count()));
+    manifests.sort_by_cached_key(|(it, _)| (Reverse(it.root.components().count()), it.format));
 }
 
 #[derive(Clone)]
@@ -168,25 +287,33 @@ struct Fingerprint {
 pub struct Changes {
     files: Mutex<HashMap<PathBuf, Option<Fingerprint>>>,
     is_format_used: Vec<bool>,
-    is_on_disk: bool,
+    /// `None` on disk.
+    links: Option<Links>,
 }
 
 impl Changes {
     /// For manifests in an archive, whose files go by their members' names.
-    pub fn in_archive<T>(manifests: &[(Manifest, T)]) -> Changes {
+    pub fn in_archive<T>(manifests: &[(Manifest, T)], links: Links) -> Changes {
         let is_used = |format| manifests.iter().any(|(it, _)| it.format == format);
         Changes {
             files: Mutex::default(),
             is_format_used: (0..FORMATS.len()).map(is_used).collect(),
-            is_on_disk: false,
+            links: Some(links),
         }
     }
 
     /// For manifests on disk, whose files go by their real paths.
     pub fn on_disk<T>(manifests: &[(Manifest, T)]) -> Changes {
         Changes {
-            is_on_disk: true,
-            ..Changes::in_archive(manifests)
+            links: None,
+            ..Changes::in_archive(manifests, Links::default())
+        }
+    }
+
+    fn resolve(&self, path: &Path) -> Option<PathBuf> {
+        match &self.links {
+            Some(links) => Some(links.resolve(path)),
+            None => path.canonicalize().ok(),
         }
     }
 
@@ -202,9 +329,9 @@ impl Changes {
         }
         let fingerprint = contents.map(|it| self.fingerprint(it)).transpose()?;
         for name in names {
-            let path = match self.is_on_disk {
-                true => name.canonicalize()?,
-                false => normalized(name),
+            let path = match self.links {
+                None => name.canonicalize()?,
+                Some(_) => normalized(name),
             };
             let mut files = self.files.lock().unwrap_or_else(PoisonError::into_inner);
             files.insert(path, fingerprint.clone());

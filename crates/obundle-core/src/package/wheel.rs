@@ -1,6 +1,5 @@
 //! The `RECORD` of a Python package, which lists each of its files with a hash and a size.
 
-use std::fs;
 use std::io::{self, BufRead};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -9,7 +8,7 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use sha2::{Digest, Sha256};
 
-use super::{Entry, ManifestFormat, if_accessible};
+use super::{Entry, Identity, ManifestFormat, children, field};
 use crate::io::os::path_from_bytes;
 
 pub(super) struct Record;
@@ -47,11 +46,7 @@ impl ManifestFormat for Record {
 
     fn hash(&self, contents: &mut dyn BufRead) -> io::Result<String> {
         let mut hasher = Sha256::new();
-        while let chunk @ [_, ..] = contents.fill_buf()? {
-            hasher.update(chunk);
-            let len = chunk.len();
-            contents.consume(len);
-        }
+        io::copy(contents, &mut hasher)?;
         let hash = URL_SAFE_NO_PAD.encode(hasher.finalize());
         Ok(format!("sha256={hash}"))
     }
@@ -82,6 +77,24 @@ impl ManifestFormat for Record {
         updated
     }
 
+    fn fills_in(&self) -> bool {
+        true
+    }
+
+    /// The name is as `pip list` prints it. The directory's own, `NAME-VERSION.dist-info`, has lost
+    /// its dashes.
+    fn identify(&self, path: &Path, read: &dyn Fn(&Path) -> Vec<u8>) -> Option<Identity> {
+        let stem = path.parent()?.file_stem()?.to_string_lossy();
+        let (name, version) = stem.split_once('-').unzip();
+        let metadata = read(&path.with_file_name("METADATA"));
+        let metadata = String::from_utf8_lossy(&metadata);
+        Some(Identity {
+            name: field(&metadata, "Name:").unwrap_or_else(|| name.unwrap_or(&stem).into()),
+            version: field(&metadata, "Version:").or(version.map(Into::into)),
+            owns_root: false,
+        })
+    }
+
     fn is_signature(&self, path: &Path) -> bool {
         let is_signature = path
             .extension()
@@ -110,19 +123,4 @@ fn rows(text: &[u8]) -> impl Iterator<Item = (Range<usize>, Entry)> {
         }
         None
     })
-}
-
-/// The entries of `directory` whose names hold `word`.
-fn children(directory: &Path, word: &str) -> io::Result<Vec<PathBuf>> {
-    let mut paths = Vec::new();
-    for entry in if_accessible(fs::read_dir(directory))?
-        .into_iter()
-        .flatten()
-    {
-        let entry = entry?;
-        if entry.file_name().to_string_lossy().contains(word) {
-            paths.push(entry.path());
-        }
-    }
-    Ok(paths)
 }

@@ -4,6 +4,7 @@
 
 use crate::error::{Location, Refusal};
 use crate::format::container::{Layout, Operation};
+use crate::format::container_image::is_named_as_blob;
 use crate::format::image_info::Kind;
 use crate::tree::whole::Whole;
 use crate::tree::{Container, File, Node};
@@ -116,7 +117,15 @@ impl File {
 
     /// The outermost refusal comes first, since lifting an inner one would not help.
     fn allows_replacement(&self) -> Result<(), Refusal> {
+        let is_blob = || is_named_as_blob(&self.location().file_name());
         match self.parent() {
+            Some(Node::File(image))
+                if image.unpacked().is_some() && !self.location().is_placed() =>
+            {
+                Err(Refusal::PartOfImage)
+            }
+            Some(Node::File(_)) if self.is_directory() || is_blob() => Err(Refusal::PartOfImage),
+            Some(Node::File(layout)) if layout.layout().is_some() => layout.allows_replacement(),
             Some(Node::File(directory)) if directory.is_directory() => {
                 let root = directory.location().path();
                 let mut way = self.location().path().ancestors();

@@ -5,7 +5,8 @@ mod editable;
 mod read_back;
 mod rebuild;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
+use std::sync::{Arc, Mutex};
 
 use offload_bundle::host::Strip;
 
@@ -23,6 +24,7 @@ pub(crate) enum Edit {
     Replace(Bytes),
     Compress(Compression),
     Strip(Strip),
+    LinkDuplicates,
 }
 
 /// Edits to one or more files, which [`File::rebuild`](crate::File::rebuild) applies.
@@ -33,6 +35,8 @@ pub struct Plan {
     edits: BTreeMap<Key, Edit>,
     keeps_layout: bool,
     links_duplicates: bool,
+    /// The members of streams that were read back as they were rebuilt, with their new hashes.
+    checked: Arc<Mutex<HashSet<(Key, u128)>>>,
 }
 
 impl Plan {
@@ -149,6 +153,11 @@ impl Plan {
         self.links_duplicates = links_duplicates;
     }
 
+    /// Asks the same of the members of the archive or the container image at `location`.
+    pub(crate) fn link_members(&mut self, location: &Location) {
+        self.insert(location, Edit::LinkDuplicates);
+    }
+
     pub(crate) fn links_duplicates(&self) -> bool {
         self.links_duplicates
     }
@@ -175,6 +184,11 @@ impl Plan {
 
     fn insert(&mut self, location: &Location, edit: Edit) {
         self.edits.insert(location.key(), edit);
+        if Arc::strong_count(&self.checked) > 1
+            || self.checked.lock().is_ok_and(|it| !it.is_empty())
+        {
+            self.checked = Arc::default();
+        }
     }
 
     fn get(&self, location: &Location) -> Option<&Edit> {

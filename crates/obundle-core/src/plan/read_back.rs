@@ -6,16 +6,15 @@ use std::path::Path;
 
 use gpu_code_object::CodeObject;
 use rayon::prelude::*;
-use xxhash_rust::xxh3::Xxh3Default;
 
 use super::{Edit, Plan};
 use crate::error::{Cause, Error, Locate, Location, Result};
 use crate::format::container::Layout;
 use crate::format::file::Checks;
 use crate::format::image_info::{ImageInfo, Kind};
-use crate::format::{self, strip};
+use crate::format::{self, Store, strip};
 use crate::io::source::{Bytes, recycle};
-use crate::package::{Changes, Manifest};
+use crate::package::{self, Changes, Manifest};
 use crate::tree::{Container, File, Image, Unopened};
 
 impl File {
@@ -28,11 +27,31 @@ impl File {
     pub fn check_rebuilt(&self, plan: &Plan, new: Bytes) -> Result<()> {
         let mut options = self.options().clone();
         options.checks = Checks::Streams;
-        let (old, new) = (
-            self.restarted(&options),
-            options.open_bytes(self.location().path(), new),
-        );
+        let old = self.restarted(&options);
+        options.checks_digests = true;
+        let new = options.open_bytes(self.location().path(), new);
         self.in_pool(|| compare_files(plan, &old, &new))?
+    }
+
+    /// Like [`check_rebuilt`](Self::check_rebuilt), for a directory that is a container image.
+    pub(crate) fn check_layout(&self, plan: &Plan, old: &Store, new: Store) -> Result<()> {
+        let mut options = self.options().clone();
+        options.checks = Checks::Streams;
+        let old = self.with_layout(old.clone(), &options);
+        options.checks_digests = true;
+        let new = self.with_layout(new, &options);
+        let (old_members, new_members) = (old.parts()?.0, new.parts().map_err(as_bad_result)?.0);
+        self.in_pool(|| compare_members(plan, &old, old_members, new_members))?
+    }
+
+    /// Checks a member's new contents now, so that they are later known by their hash.
+    pub(super) fn check_early(&self, plan: &Plan, new: &Bytes) -> Result<()> {
+        let old = self.with_contents(self.bytes()?);
+        compare_files(plan, &old, &self.with_contents(new.clone()))?;
+        if let Ok(mut checked) = plan.checked.lock() {
+            checked.insert((self.location().key(), new.hash()));
+        }
+        Ok(())
     }
 }
 
@@ -146,40 +165,88 @@ fn compare_parts(plan: &Plan, old: &File, new: &File) -> Result<()> {
     })
 }
 
+/// The old members with the new ones, in the order of those.
+fn pair(archive: &File, old: Vec<File>, new: Vec<File>) -> Option<Vec<(File, File)>> {
+    let named = |members: Vec<File>| {
+        let named = members.into_iter().enumerate();
+        let mut named: Vec<_> = named
+            .map(|(at, it)| (it.path_in_package(), at, it))
+            .collect();
+        // Tar streams list a file where its data is, which another hard link may have taken over.
+        if archive.unpacked().is_some() {
+            named.sort_by(|a, b| a.0.cmp(&b.0));
+        }
+        named
+    };
+    let (old, new) = (named(old), named(new));
+    if !old.iter().map(|it| &it.0).eq(new.iter().map(|it| &it.0)) {
+        return None;
+    }
+    let mut pairs: Vec<_> = old.into_iter().zip(new).collect();
+    pairs.sort_by_key(|(_, new)| new.1);
+    Some(pairs.into_iter().map(|(old, new)| (old.2, new.2)).collect())
+}
+
 /// The manifests of a package have to describe the members as they are read here.
 fn compare_members(plan: &Plan, archive: &File, old: Vec<File>, new: Vec<File>) -> Result<()> {
     let location = archive.location();
     let (gone, old): (Vec<_>, Vec<_>) = old.into_iter().partition(|it| plan.removes(it.location()));
-    let has_same_names = old.iter().map(name).eq(new.iter().map(name));
-    require(has_same_names, location, "it has other members")?;
+    let other_members = || Cause::BadResult("it has other members".into()).at(location);
     let (mut manifests, mut others) = (Vec::new(), Vec::new());
-    for (old, new) in old.into_iter().zip(new) {
+    for (old, new) in pair(archive, old, new).ok_or_else(other_members)? {
+        let path = old.path_in_package();
         let may_follow = archive.is_package() && !plan.touches(old.location());
-        match Manifest::at(name(&old)).filter(|_| may_follow) {
+        match Manifest::at(&path).filter(|_| may_follow) {
             Some(manifest) => manifests.push((manifest, (old, new))),
+            None if may_follow && path == Path::new(package::dpkg::CONTROL) => {
+                let sizeless = |it: &File| Ok(package::dpkg::resized(&it.bytes()?, i64::MIN));
+                let is_same = sizeless(&old)? == sizeless(&new).map_err(as_bad_result)?;
+                require(is_same, old.location(), "it has changed without an edit")?;
+            }
             None => others.push((old, new)),
         }
     }
 
-    let changes = Changes::in_archive(&manifests);
+    let links = archive.unpacked().map(|it| it.links.clone());
+    let changes = Changes::in_archive(&manifests, links.unwrap_or_default());
+    let is_same = |old: &File, new: &File| match old.hash_in_stream().zip(new.hash_in_stream()) {
+        Some((before, after)) => Ok(before == after),
+        None => Ok((old.bytes()?).has_same_contents(&new.bytes().map_err(as_bad_result)?)),
+    };
     let note_if_changed = |old: &File, new: &File| {
-        let (before, after) = (old.bytes()?, new.bytes().map_err(as_bad_result)?);
-        if before.has_same_contents(&after) {
+        if is_same(old, new)? {
             return Ok(());
         }
-        changes.note(&[name(new)], Some(&after.into())).at(location)
+        let after = new.bytes().map_err(as_bad_result)?.into();
+        (changes.note(&[&new.path_in_package()], Some(&after))).at(location)
     };
     for member in gone {
-        changes.note(&[name(&member)], None).at(location)?;
+        (changes.note(&[&member.path_in_package()], None)).at(location)?;
     }
-    let others = others.into_par_iter().with_max_len(1);
-    others.try_for_each(|(old, new)| {
-        compare_files(plan, &old, &new)?;
+    let compare = |(old, new): (File, File)| {
+        let is_checked = |hash| {
+            let checked = (old.location().key(), hash);
+            plan.checked.lock().is_ok_and(|all| all.contains(&checked))
+        };
+        match old.hash_in_stream().zip(new.hash_in_stream()) {
+            Some((before, after)) if before == after || is_checked(after) => {}
+            Some(_) if !plan.touches(old.location()) => {
+                require(false, old.location(), "it has changed without an edit")?;
+            }
+            _ => compare_files(plan, &old, &new)?,
+        }
         if manifests.is_empty() || !plan.touches(old.location()) {
             return Ok(());
         }
         note_if_changed(&old, &new)
-    })?;
+    };
+    let (streamed, others): (Vec<_>, Vec<_>) =
+        (others.into_iter()).partition(|(_, new)| new.hash_in_stream().is_some());
+    streamed.into_iter().try_for_each(compare)?;
+    others
+        .into_par_iter()
+        .with_max_len(1)
+        .try_for_each(compare)?;
     for (_, (old, new)) in &manifests {
         note_if_changed(old, new)?;
     }
@@ -191,16 +258,6 @@ fn compare_members(plan: &Plan, archive: &File, old: Vec<File>, new: Vec<File>) 
             "it does not describe the new files",
         )
     })
-}
-
-fn name(member: &File) -> &Path {
-    Path::new(
-        member
-            .location()
-            .members()
-            .last()
-            .map_or("", String::as_str),
-    )
 }
 
 fn compare_containers(plan: &Plan, old: &Container, new: &Container) -> Result<()> {
@@ -282,10 +339,5 @@ fn hash(container: &Container, kind: Kind, payload: &Bytes) -> u128 {
             .take_while(|byte| **byte == 0)
             .count();
     }
-    let mut hasher = Xxh3Default::new();
-    for part in payload.slice(0..len).parts() {
-        hasher.update(&part);
-        part.release();
-    }
-    hasher.digest128()
+    payload.slice(0..len).hash()
 }

@@ -11,8 +11,9 @@ use super::{Edit, Plan};
 use crate::error::{Cause, Key, Locate, Location, Refusal, Result};
 use crate::format::container::Change;
 use crate::format::file::{Parts, Slot};
-use crate::format::{self, strip};
+use crate::format::{self, Store, container_image, strip};
 use crate::io::source::{Bytes, Rope};
+use crate::package::Manifest;
 use crate::tree::{Container, File, Image, Unopened};
 
 /// Follows long work, from any thread.
@@ -57,6 +58,8 @@ pub struct Outcome {
     pub refused: Vec<(Location, Refusal)>,
     /// What else a user should know.
     pub remarks: Vec<(Location, String)>,
+    /// The members that have become hard links to others.
+    pub linked: Vec<Location>,
 }
 
 impl Outcome {
@@ -65,6 +68,7 @@ impl Outcome {
         self.rewritten.extend(other.rewritten);
         self.refused.extend(other.refused);
         self.remarks.extend(other.remarks);
+        self.linked.extend(other.linked);
     }
 
     /// Drops what lies within a node that stayed as it was, and undoes the threads' order.
@@ -76,6 +80,7 @@ impl Outcome {
         self.rewritten.retain(stands);
         self.rewritten.sort_by_cached_key(Location::key);
         self.refused.sort_by_cached_key(|(at, _)| at.key());
+        self.linked.retain(stands);
         self.remarks.retain(|(at, _)| stands(at));
         self.remarks.sort_by_cached_key(|(at, _)| at.key());
     }
@@ -100,6 +105,33 @@ impl File {
         let mut outcome = std::mem::take(&mut *rebuilder.outcome());
         outcome.settle();
         Ok(Rebuilt { contents, outcome })
+    }
+
+    /// Like [`rebuild`](Self::rebuild), for the directory that is the container image `store`.
+    pub(crate) fn rebuild_layout(
+        &self,
+        store: &Store,
+        plan: &Plan,
+        monitor: &dyn Monitor,
+    ) -> Result<(container_image::Edits, Outcome)> {
+        let rebuilder = Rebuilder {
+            plan,
+            monitor,
+            outcome: Mutex::default(),
+        };
+        let file = self.with_layout(store.clone(), self.options());
+        let rebuild = |parts: Parts<'_>| container_image::rebuild(store, file.access(), &parts);
+        let mut edits = file
+            .in_pool(|| rebuilder.with_parts(&file, rebuild))??
+            .unwrap_or_default();
+        let mut outcome = std::mem::take(&mut *rebuilder.outcome());
+        let remarks = edits
+            .remarks
+            .drain(..)
+            .map(|it| (file.location().clone(), it));
+        outcome.remarks.extend(remarks);
+        outcome.settle();
+        Ok((edits, outcome))
     }
 
     /// Runs `work` on as many threads as the options allow.
@@ -165,7 +197,26 @@ impl Rebuilder<'_> {
     }
 
     fn assemble(&self, file: &File) -> Result<Option<Rope>> {
-        let (location, bytes) = (file.location(), file.load()?);
+        let bytes = file.load()?;
+        let Some(format) = format::recognise(&bytes) else {
+            return Ok(None);
+        };
+        let rebuilt = self.with_parts(file, |parts| format.rebuild(&file.input(&bytes), parts))?;
+        Ok(rebuilt.map(|rebuilt| {
+            let remarks = rebuilt.remarks.into_iter();
+            let remarks = remarks.map(|remark| (file.location().clone(), remark));
+            self.outcome().remarks.extend(remarks);
+            rebuilt.rope
+        }))
+    }
+
+    /// Has `rebuild` put the file's parts together. `None` if none has changed, or it refuses.
+    fn with_parts<T>(
+        &self,
+        file: &File,
+        rebuild: impl FnOnce(Parts<'_>) -> Result<T, Cause>,
+    ) -> Result<Option<T>> {
+        let location = file.location();
         let (members, containers) = file.parts()?;
         let slots = containers.into_par_iter().with_max_len(1).map(|container| {
             Ok(Slot {
@@ -176,10 +227,23 @@ impl Rebuilder<'_> {
         });
         let containers = slots.collect::<Result<Vec<_>>>()?;
         let is_changed = AtomicBool::new(containers.iter().any(|slot| slot.new.is_some()));
-        let may_change = is_changed.load(Ordering::Relaxed) || !members.is_empty();
-        let Some(format) = format::recognise(&bytes).filter(|_| may_change) else {
+        if !is_changed.load(Ordering::Relaxed) && members.is_empty() {
             return Ok(None);
+        }
+        let intent = |member: &File| match member.location() {
+            at if self.plan.removes(at) => Change::Remove,
+            at if self.plan.touches(at) => Change::Replace(()),
+            _ => Change::Keep,
         };
+        let intents: Vec<_> = members.iter().map(intent).collect();
+        let links_duplicates = matches!(self.plan.get(location), Some(Edit::LinkDuplicates));
+        let is_linkable = |it: &File| {
+            links_duplicates && !it.is_excluded() && Manifest::at(&it.path_in_package()).is_none()
+        };
+        let linkable = members
+            .iter()
+            .map(|it| is_linkable(it).then(|| it.location().clone()));
+        let linkable: Vec<Option<Location>> = linkable.collect();
 
         // Each member is let go of once it has been rebuilt, and its unpacked bytes with it.
         let members: Vec<_> = members.into_iter().map(|it| Mutex::new(Some(it))).collect();
@@ -195,32 +259,50 @@ impl Rebuilder<'_> {
             is_changed.fetch_or(!change.is_keep(), Ordering::Relaxed);
             Ok(change)
         };
+        let preload = |index: usize, bytes| {
+            if let Ok(Some(member)) = members[index].lock().as_deref() {
+                member.preload(bytes);
+            }
+        };
         let parts = Parts {
             member_count: members.len(),
             member: &member,
+            intent: &|index| intents[index].clone(),
+            preload: &preload,
+            removes_link: &|path| {
+                let link = location.joined_path().join(path);
+                self.plan.removes(&Location::of_path(&link))
+            },
+            may_link: &|index| linkable[index].is_some(),
+            note_link: &|index| {
+                is_changed.store(true, Ordering::Relaxed);
+                self.outcome().linked.extend(linkable[index].clone());
+            },
             containers,
             keep_layout: self.plan.keeps_layout,
             must_shrink: self.plan.only_compresses(location),
         };
-        let rebuilt = format.rebuild(&file.input(&bytes), parts);
+        let rebuilt = rebuild(parts);
         if let Some(error) = failure.into_inner() {
             return Err(error);
         }
         let rebuilt = self.unless_refused(rebuilt, location)?;
-        Ok(rebuilt.filter(|_| is_changed.into_inner()).map(|rebuilt| {
-            let remarks = rebuilt.remarks.into_iter();
-            self.outcome()
-                .remarks
-                .extend(remarks.map(|remark| (location.clone(), remark)));
-            rebuilt.rope
-        }))
+        Ok(rebuilt.filter(|_| is_changed.into_inner()))
     }
 
     fn member(&self, member: &File) -> Result<Change<Rope>> {
         if self.plan.removes(member.location()) {
             return Ok(Change::Remove);
         }
-        Ok(self.file(member)?.map_or(Change::Keep, Change::Replace))
+        Ok(match self.file(member)? {
+            // Its old bytes would have to be decoded again, once its stream has been written.
+            Some(new) if member.hash_in_stream().is_some() => {
+                let new = new.to_bytes().at(member.location())?;
+                member.check_early(self.plan, &new)?;
+                Change::Replace(new.into())
+            }
+            new => new.map_or(Change::Keep, Change::Replace),
+        })
     }
 
     fn container(&self, container: Unopened) -> Result<Option<Rope>> {
@@ -255,7 +337,7 @@ impl Rebuilder<'_> {
         let may_grow = |edit: &Edit| match edit {
             Edit::Replace(_) => true,
             Edit::Compress(compression) => compression.converts_newer,
-            Edit::Remove | Edit::Strip(_) => false,
+            Edit::Remove | Edit::Strip(_) | Edit::LinkDuplicates => false,
         };
         let has_grown = new
             .as_ref()

@@ -4,12 +4,12 @@ use std::collections::{HashSet, VecDeque};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use crate::format::is_named_as_code;
+use crate::format::{Store, is_named_as_code};
 use crate::io::os::{Identity, identity};
 use crate::options::Options;
 
 pub struct Files {
-    /// Each file with its length, or what could not be read.
+    /// Each file and container image with its length, or what could not be read.
     pub found: Vec<(PathBuf, io::Result<u64>)>,
     /// Whether something was left out because an earlier path has it.
     pub has_repeats: bool,
@@ -47,6 +47,9 @@ pub fn files(root: &Path, options: &Options, earlier: &mut HashSet<Identity>) ->
                 return Ok(None);
             }
             read.extend((!options.excludes_file(&path, Some(root))).then_some(identity));
+            if metadata.is_dir() && path != root && Store::is_layout(&path) {
+                return Ok(Some(0));
+            }
             if metadata.is_dir() {
                 let start = stack.len();
                 for (child, kind) in children(&path)? {

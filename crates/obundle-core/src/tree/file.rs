@@ -3,10 +3,10 @@
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use super::{Context, File, FileData, Image, Node, Source};
+use super::{Context, File, FileData, Image, Node, Source, Unpacked};
 use crate::error::{Cause, Locate, Location, Refusal, Result};
 use crate::format;
-use crate::format::file::{Access, Allowed, Contents, Input};
+use crate::format::file::{Access, Allowed, Checks, Contents, Input};
 use crate::io::limits::Budget;
 use crate::io::source::{Bytes, open_member};
 use crate::options::Options;
@@ -61,8 +61,12 @@ impl File {
         parent: Option<Node>,
         options: &Options,
     ) -> File {
+        let context = Context::new(options);
+        if let Source::Path { len } = source {
+            context.budget.scale_to(len);
+        }
         File(Arc::new(FileData {
-            context: Context::new(options),
+            context,
             location: Location::of_path(path),
             parent,
             source,
@@ -74,6 +78,8 @@ impl File {
             claims: OnceLock::new(),
             placed: OnceLock::new(),
             allowed: OnceLock::new(),
+            unpacked: OnceLock::new(),
+            layout: OnceLock::new(),
         }))
     }
 
@@ -96,6 +102,8 @@ impl File {
             claims: OnceLock::new(),
             placed: OnceLock::new(),
             allowed: OnceLock::new(),
+            unpacked: OnceLock::new(),
+            layout: OnceLock::new(),
         }))
     }
 
@@ -183,6 +191,24 @@ impl File {
         self.0.loaded.get_or_init(load).clone()
     }
 
+    /// Takes its contents from a caller that has them at hand.
+    pub(crate) fn preload(&self, bytes: Bytes) {
+        self.0.loaded.get_or_init(|| Ok(bytes));
+    }
+
+    /// Its hash, if it lies in a compressed stream, whose members are best read in order.
+    pub(crate) fn hash_in_stream(&self) -> Option<u128> {
+        match &self.0.source {
+            Source::Member(Contents::Packed { unpack, .. }) => unpack.hash_in_stream(),
+            _ => None,
+        }
+    }
+
+    /// Set once it has been listed, if its members come from tar streams.
+    pub(crate) fn unpacked(&self) -> Option<&Arc<Unpacked>> {
+        self.0.unpacked.get()
+    }
+
     /// What its format allows to be done to its parts, which have been listed.
     pub(crate) fn allowed(&self) -> Result<&Allowed, Refusal> {
         let ask = || {
@@ -261,11 +287,15 @@ impl File {
         &self.0.context.budget
     }
 
-    pub(super) fn access(&self) -> Access<'_> {
+    pub(crate) fn access(&self) -> Access<'_> {
+        let options = self.options();
         Access {
             budget: self.budget(),
-            checks: self.options().checks,
+            checks: options.checks,
             is_wanted: format::is_wanted,
+            checks_digests: options.checks_digests || options.checks >= Checks::Hashes,
+            lists_hard_links: options.lists_every_name(),
+            indexes: options.indexes.as_deref(),
         }
     }
 

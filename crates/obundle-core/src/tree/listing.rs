@@ -3,19 +3,22 @@
 //! Declared sizes are added up here, so a file over a limit is refused before any of it is expanded.
 
 use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{Child, File, Listing, Node, Sibling, Source, Unopened};
-use crate::error::{Cause, Location, Resource, Result};
-use crate::format;
+use super::{Child, File, Listing, Node, Sibling, Source, Unopened, Unpacked};
+use crate::error::{Cause, Locate, Location, Resource, Result};
 use crate::format::container::Extent;
-use crate::format::file::{Absence, Member, SectionInfo, Sink};
+use crate::format::file::{Absence, Contents, Member, Placement, SectionInfo, Sink};
+use crate::format::{self, container_image};
 use crate::io::os::Identity;
+use crate::io::source::Bytes;
+use crate::package::Links;
 use crate::tree::directory;
 
 impl File {
     pub(crate) fn list(&self) -> Listing {
-        if self.is_directory() {
+        if self.is_directory() && self.layout().is_none() {
             return self.list_directory(&mut HashSet::new());
         }
         if self.is_excluded() {
@@ -32,8 +35,9 @@ impl File {
             members: 0,
             last_by_name: HashMap::new(),
             siblings: None,
+            unpacked: None,
         };
-        let absence = self.load().and_then(|bytes| {
+        let mut list_file = |bytes: Bytes| {
             let mut list = || {
                 self.budget().check_depth(self.location().members().len())?;
                 let input = self.input(&bytes);
@@ -49,7 +53,18 @@ impl File {
             let absence = list().map_err(|cause| cause.at(self.location()));
             bytes.release();
             absence
-        });
+        };
+        let absence = match self.layout() {
+            None => self.load().and_then(&mut list_file),
+            Some(store) => store.and_then(|store| {
+                lister.begin_package();
+                let listed = container_image::list(store, self.access(), &mut lister);
+                listed.map(|()| None).at(self.location())
+            }),
+        };
+        if let Some(unpacked) = lister.unpacked {
+            self.0.unpacked.get_or_init(|| Arc::new(unpacked));
+        }
         if let Some(siblings) = lister.siblings {
             self.0.members.get_or_init(|| siblings);
         }
@@ -83,12 +98,19 @@ impl File {
 
     /// Leaves out what is in `seen`, and adds to it.
     pub(crate) fn list_directory(&self, seen: &mut HashSet<Identity>) -> Listing {
+        if self.layout().is_some() {
+            return self.list();
+        }
         let (root, options) = (self.location().path(), self.options());
         let files = directory::files(root, options, seen);
         let children = files.found.into_iter().map(|(path, len)| match len {
             Ok(len) => {
                 let parent = Some(Node::File(self.clone()));
-                Child::File(File::on_disk(&path, Source::Path { len }, parent, options))
+                let source = match len {
+                    0 if path.is_dir() => Source::Directory,
+                    _ => Source::Path { len },
+                };
+                Child::File(File::on_disk(&path, source, parent, options))
             }
             Err(error) => Child::Error(Cause::Read(error).at(&Location::of_path(&path))),
         });
@@ -118,15 +140,28 @@ struct Lister<'a> {
     next_number: usize,
     members: usize,
     /// An archive can hold one name twice. Containers are then numbered on, to keep locations apart.
-    last_by_name: HashMap<String, File>,
+    last_by_name: HashMap<PathBuf, File>,
     /// Set if the file is a package.
     siblings: Option<Vec<Sibling>>,
+    unpacked: Option<Unpacked>,
 }
 
 impl Lister<'_> {
     fn count_entry(&self, name_len: usize) -> Result<(), Cause> {
         let outer_len: usize = self.file.location().members().iter().map(String::len).sum();
         Ok(self.file.budget().add_entries([outer_len + name_len])?)
+    }
+
+    fn add(&mut self, location: Location, path: &Path, contents: Contents) {
+        if let Some(siblings) = &mut self.siblings {
+            siblings.push(Sibling::new(path, contents.clone()));
+        }
+        let namesake = self.last_by_name.get(path);
+        let first_number = namesake.map_or(self.file.0.first_number, File::end_of_numbers);
+        let file = (self.file).inner(location, Source::Member(contents), first_number);
+        self.members += 1;
+        self.last_by_name.insert(path.to_owned(), file.clone());
+        self.children.push(Child::File(file));
     }
 
     fn next_container(&mut self) -> Result<Location, Cause> {
@@ -152,18 +187,23 @@ impl Sink for Lister<'_> {
     fn member(&mut self, member: Member) -> Result<(), Cause> {
         self.count_entry(member.name.len())?;
         let name = String::from_utf8_lossy(&member.name).into_owned();
-        if let Some(siblings) = &mut self.siblings {
-            siblings.push(Sibling::new(&name, member.contents.clone()));
-        }
-        let namesake = self.last_by_name.get(&name);
-        let first_number = namesake.map_or(self.file.0.first_number, File::end_of_numbers);
         let location = self.file.location().member(self.members, name.clone());
-        let file = self
-            .file
-            .inner(location, Source::Member(member.contents), first_number);
-        self.members += 1;
-        self.last_by_name.insert(name, file.clone());
-        self.children.push(Child::File(file));
+        self.add(location, name.as_ref(), member.contents);
+        Ok(())
+    }
+
+    fn unpacked(&mut self, links: &Links, hidden: u64) {
+        let unpacked = self.unpacked.get_or_insert_default();
+        unpacked.links.extend(Path::new(""), links);
+        unpacked.hidden += hidden;
+    }
+
+    fn placed_member(&mut self, member: Member, placement: Placement<'_>) -> Result<(), Cause> {
+        self.count_entry(member.name.len())?;
+        let name = String::from_utf8_lossy(&member.name);
+        let names: Vec<&str> = placement.layer.into_iter().chain([&*name]).collect();
+        let location = (self.file.location()).placed_member(self.members, &names, placement.path);
+        self.add(location, placement.path, member.contents);
         Ok(())
     }
 

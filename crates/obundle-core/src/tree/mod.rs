@@ -9,6 +9,7 @@ pub mod directory;
 mod file;
 mod image;
 mod images;
+mod layout;
 mod listing;
 mod node;
 mod place;
@@ -24,12 +25,14 @@ use std::sync::{Arc, OnceLock};
 use offload_bundle::compressed::Header;
 
 use crate::error::{Error, Location, Refusal, Result};
+use crate::format::Store;
 use crate::format::container::{Extent, Layout, Payloads};
 use crate::format::file::{Absence, Allowed, Contents, SectionInfo};
 use crate::format::image_info::ImageInfo;
 use crate::io::limits::Budget;
 use crate::io::source::Bytes;
 use crate::options::Options;
+use crate::package::Links;
 pub use images::Images;
 
 /// Any node of the tree.
@@ -70,6 +73,18 @@ struct FileData {
     /// Set once it has been listed: the containers in sections that are meant for them.
     placed: OnceLock<Box<[Range<usize>]>>,
     allowed: OnceLock<Box<Result<Allowed, Refusal>>>,
+    /// Set once it has been listed, if its members come from tar streams.
+    unpacked: OnceLock<Arc<Unpacked>>,
+    /// For a directory, the container image that it is, if any.
+    layout: OnceLock<Option<Box<Result<Store>>>>,
+}
+
+/// What the tar streams in a file have besides their members.
+#[derive(Debug, Default)]
+pub(crate) struct Unpacked {
+    pub links: Links,
+    /// The bytes in files that a later layer hides.
+    pub hidden: u64,
 }
 
 /// A member of a package, as the other members see it.

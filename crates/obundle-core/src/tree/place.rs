@@ -38,10 +38,25 @@ impl File {
         Some((package, package.0.members.get()?))
     }
 
+    /// A member's path from the top of its package.
+    pub(crate) fn path_in_package(&self) -> PathBuf {
+        let (location, top) = (
+            self.location(),
+            self.holder().filter(|_| self.location().is_placed()),
+        );
+        let Some(top) = top.map(|it| it.location().joined_path()) else {
+            return in_package(Path::new(
+                location.members().last().map_or("", String::as_str),
+            ));
+        };
+        let path = location.joined_path();
+        path.strip_prefix(top).unwrap_or(&path).to_owned()
+    }
+
     /// Its path in its package or on disk. The runtime, too, resolves a library's links.
     fn real_path(&self) -> Option<PathBuf> {
         match self.location().members().last() {
-            Some(name) => self.package().map(|_| in_package(Path::new(name))),
+            Some(_) => self.package().map(|_| self.path_in_package()),
             None => self.location().path().canonicalize().ok(),
         }
     }
@@ -134,7 +149,8 @@ impl Place for File {
     }
 
     fn is_among_data(&self) -> bool {
-        (self.holder()).is_some_and(|it| it.is_directory() || it.file_name().ends_with(".whl"))
+        let has_data = |it: &File| it.is_directory() || it.file_name().ends_with(".whl");
+        self.location().is_placed() || self.holder().is_some_and(has_data)
     }
 
     fn find(&self, pattern: &str) -> Vec<Neighbour> {
@@ -176,9 +192,9 @@ impl Place for File {
 }
 
 impl Sibling {
-    pub(super) fn new(name: &str, contents: Contents) -> Sibling {
+    pub(super) fn new(path: &Path, contents: Contents) -> Sibling {
         Sibling {
-            path: in_package(Path::new(name)),
+            path: in_package(path),
             contents,
             unpacked: OnceLock::new(),
         }

@@ -1,79 +1,15 @@
 //! A file in gzip, xz, zstd or bzip2: a tar archive, or any one file that was compressed.
 
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{Read, Write};
+use std::ops::Range;
+use std::sync::Arc;
 
-use flate2::bufread::GzDecoder;
-
-use super::streamed::{Collector, Reading, Source};
-use super::{tar, unread};
-use crate::error::Cause;
+use super::codec::{Codec, damaged, decode, prefix};
+use super::tarball::Tarball;
+use super::unread;
+use crate::error::{Cause, Refusal, Resource};
 use crate::format::file::*;
-use crate::io::source::Bytes;
-
-/// `xz -9` takes 65 MiB. A header can ask for 4 GiB.
-const MAX_XZ_MEMORY_KIB: u32 = 1 << 20;
-/// The largest that `zstd --long` writes.
-const MAX_ZSTD_WINDOW_LOG: u32 = 31;
-
-#[derive(Clone, Copy)]
-enum Codec {
-    Gzip,
-    Xz,
-    Zstd,
-    Bzip2,
-}
-
-impl Codec {
-    fn detect(data: &[u8]) -> Option<Codec> {
-        match data {
-            [0x1f, 0x8b, 8, ..] => Some(Codec::Gzip),
-            [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Some(Codec::Xz),
-            // `pzstd` starts with a frame that is to be skipped.
-            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50, 0x2a, 0x4d, 0x18, 4, 0, 0, 0, ..] => {
-                Some(Codec::Zstd)
-            }
-            [b'B', b'Z', b'h', b'1'..=b'9', 0x31, 0x41, 0x59, ..] => Some(Codec::Bzip2),
-            _ => None,
-        }
-    }
-}
-
-/// Like `gzip`, it takes zeros after a stream for the end. `bsdtar` pads with them.
-struct Gzip<R>(Option<GzDecoder<R>>);
-
-impl<R: BufRead> Read for Gzip<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while let Some(decoder) = self.0.as_mut().filter(|_| !buffer.is_empty()) {
-            if let count @ 1.. = decoder.read(buffer)? {
-                return Ok(count);
-            }
-            let has_more = matches!(decoder.get_mut().fill_buf()?, [1..=0xff, ..]);
-            let ended = self.0.take().filter(|_| has_more);
-            self.0 = ended.map(|decoder| GzDecoder::new(decoder.into_inner()));
-        }
-        Ok(0)
-    }
-}
-
-/// Streams that follow one another are read as one.
-fn decode(bytes: &Bytes) -> io::Result<Box<dyn Read>> {
-    let stored = BufReader::with_capacity(32 << 10, Reading(bytes.clone()));
-    Ok(match Codec::detect(bytes) {
-        Some(Codec::Gzip) => Box::new(Gzip(Some(GzDecoder::new(stored)))),
-        Some(Codec::Xz) => Box::new(lzma_rust2::XzReader::new_mem_limit(
-            stored,
-            true,
-            MAX_XZ_MEMORY_KIB,
-        )),
-        Some(Codec::Zstd) => {
-            let mut decoder = zstd::Decoder::with_buffer(stored)?;
-            decoder.window_log_max(MAX_ZSTD_WINDOW_LOG)?;
-            Box::new(decoder)
-        }
-        Some(Codec::Bzip2) => Box::new(bzip2::bufread::MultiBzDecoder::new(stored)),
-        None => Box::new(stored),
-    })
-}
+use crate::io::source::{Bytes, CHUNK_LEN, Spool};
 
 pub struct Compressed;
 
@@ -87,32 +23,69 @@ impl FileFormat for Compressed {
     }
 
     fn list(&self, input: &Input<'_>, sink: &mut dyn Sink) -> Result<Option<Absence>, Cause> {
-        let source = Source {
-            bytes: input.bytes.clone(),
-            decode,
-        };
-        let is_verified = input.access.checks >= Checks::Everything;
-        let (prefix, rest) = match source.start() {
+        let (mut rest, access) = (decode(input.bytes)?, input.access);
+        let is_verified = access.checks >= Checks::Everything;
+        let prefix = match prefix(&mut rest) {
             // Python packages come with broken archives as test data.
             Err(_) if input.place.is_among_data() && !is_verified => {
                 return Ok(Some(Absence::Unopened("a damaged compressed file")));
             }
             started => started?,
         };
-        let stream = prefix.as_slice().chain(rest);
-        if tar::Tar.recognises(&prefix) {
-            return tar::list_stream(&source, stream, input.access, sink).map(|()| None);
+        if Tarball.recognises(&prefix) {
+            drop(rest);
+            return Tarball.list(input, sink);
         }
         let name = input.place.file_name();
         let name = name.rsplit_once('.').map_or(&*name, |(stem, _)| stem);
-        let mut collector = Collector::new(input.access);
-        if (input.access.is_wanted)(&prefix) {
-            collector.add(name.into(), stream, None)?;
-            return collector.finish(&source, None, sink).map(|()| None);
+        let is_wanted = (access.is_wanted)(&prefix);
+        let (mut spool, mut buffer) = (Spool::default(), Vec::new());
+        let mut stream = prefix.as_slice().chain(rest);
+        if is_wanted || is_verified {
+            buffer.resize(CHUNK_LEN, 0);
         }
-        if is_verified {
-            collector.skip(stream)?;
+        while !buffer.is_empty()
+            && let count @ 1.. = stream.read(&mut buffer).map_err(damaged)?
+        {
+            if is_wanted {
+                access.budget.add(Resource::Spooled, count as u64)?;
+                spool.write_all(&buffer[..count])?;
+            } else {
+                access.budget.add(Resource::Expansion, count as u64)?;
+            }
         }
-        Ok(unread::describe(&prefix, name, false))
+        if !is_wanted {
+            return Ok(unread::describe(&prefix, name, false));
+        }
+        let size = spool.position() as u64;
+        sink.member(Member {
+            name: name.into(),
+            contents: Contents::Packed {
+                size,
+                stored_size: size.min(input.bytes.len() as u64),
+                unpack: Arc::new(Unpacked(spool.finish()?)),
+            },
+        })?;
+        Ok(None)
+    }
+
+    fn allows(&self, input: &Input<'_>, ranges: &[Range<usize>]) -> Result<Allowed, Refusal> {
+        let start = decode(input.bytes).ok().and_then(|it| prefix(it).ok());
+        if !start.is_some_and(|start| Tarball.recognises(&start)) {
+            return Err(Refusal::ReadOnlyArchive);
+        }
+        Tarball.allows(input, ranges)
+    }
+
+    fn rebuild(&self, input: &Input<'_>, parts: Parts<'_>) -> Result<Rebuilt, Cause> {
+        Tarball.rebuild(input, parts)
+    }
+}
+
+struct Unpacked(Bytes);
+
+impl Unpack for Unpacked {
+    fn unpack(&self, _: Access<'_>) -> Result<Bytes, Cause> {
+        Ok(self.0.clone())
     }
 }

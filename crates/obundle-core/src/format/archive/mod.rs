@@ -1,9 +1,13 @@
 //! Files that hold other files.
 
 pub mod ar;
+mod codec;
 pub mod compressed;
+mod conda;
 pub mod deb;
-mod streamed;
+pub mod image;
+mod stack;
 pub mod tar;
+pub mod tarball;
 pub mod unread;
 pub mod zip;

@@ -3,8 +3,10 @@
 use gpu_code_object::NvidiaIr;
 use offload_bundle::Format;
 
-use super::streamed::KEPT_OF_UNWANTED;
 use crate::format::file::Absence;
+
+/// Enough to say what kind of file went unread.
+pub const KEPT_OF_UNWANTED: usize = 512;
 
 const SIGNATURES: &[(&[u8], &str)] = &[
     (b"7z\xbc\xaf\x27\x1c", "a 7z archive"),

@@ -95,11 +95,17 @@ impl DirectoryCopy {
 
     /// Adds what was written to an output from [`create_file`](Self::create_file) for the first name.
     pub fn add_file(&self, names: &[&Path], output: Output) -> Result<()> {
+        self.add_file_like(names[0], output)?;
+        self.link(names)
+    }
+
+    /// Like [`add_file`](Self::add_file), for a file that gets the attributes of another.
+    pub fn add_file_like(&self, model: &Path, output: Output) -> Result<()> {
         if let Stage::File(mut staged) = output.stage {
-            attributes::copy(names[0], staged.file(), IfDenied::Narrow).writing(&output.path)?;
+            attributes::copy(model, staged.file(), IfDenied::Narrow).writing(&output.path)?;
             with_temporaries(|known| staged.commit(known)).writing(&output.path)?;
         }
-        self.link(names)
+        Ok(())
     }
 
     /// Takes out what has been added.

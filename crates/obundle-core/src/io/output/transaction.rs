@@ -82,6 +82,8 @@ struct Step {
 pub struct Transaction {
     /// By their real paths.
     steps: Mutex<HashMap<PathBuf, Step>>,
+    /// New files, which do no harm if the rest fails.
+    additions: Mutex<Vec<StagedFile>>,
 }
 
 /// A file that a transaction changes.
@@ -123,6 +125,22 @@ impl Transaction {
         }
         staged.close_if_many().writing(path)?;
         self.add(file, path, Some((staged, metadata)))
+    }
+
+    /// Adds what was written to an output from [`create`](Self::create) for `model`, as a new file.
+    pub fn add_beside(&self, model: &Path, path: &Path, output: Output) -> Result<()> {
+        let Stage::File(mut staged) = output.stage else {
+            return Err(io::ErrorKind::Unsupported.into()).writing(path);
+        };
+        attributes::copy(model, staged.file(), IfDenied::Fail).writing(path)?;
+        staged.file().sync_all().writing(path)?;
+        staged.destination = path.to_owned();
+        let mut additions = self
+            .additions
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        additions.push(staged);
+        Ok(())
     }
 
     pub fn remove(&self, file: &Existing<'_>) -> Result<()> {
@@ -193,7 +211,11 @@ impl Transaction {
             }
         }
         // A signal waits until this is done.
+        let additions = self.additions.into_inner();
         with_temporaries(|known| {
+            for mut staged in additions.unwrap_or_else(PoisonError::into_inner) {
+                staged.commit(known).writing(&staged.destination)?;
+            }
             if let [
                 Step {
                     new: Some((staged, _)),

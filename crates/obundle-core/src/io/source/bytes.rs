@@ -101,6 +101,16 @@ impl Bytes {
         self.len() == other.len() && self.parts().zip(other.parts()).all(is_same)
     }
 
+    /// A hash that tells contents apart, unless they were made to collide.
+    pub(crate) fn hash(&self) -> u128 {
+        let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
+        for part in self.parts() {
+            hasher.update(&part);
+            part.release();
+        }
+        hasher.digest128()
+    }
+
     /// The bytes in parts of [`CHUNK_LEN`].
     pub(crate) fn parts(&self) -> impl Iterator<Item = Bytes> {
         let part = |at: usize| self.slice(at..self.len().min(at + CHUNK_LEN));

@@ -195,7 +195,7 @@ impl Contents<'_> {
             counted(self.unopened.len(), "file"),
             first.file_name()
         );
-        match owner.is_python {
+        match owner.has_manifest {
             true => (host_only, reason, Vec::new()),
             false => (unknown, reason, self.unopened.clone()),
         }

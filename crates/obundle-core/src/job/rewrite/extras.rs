@@ -23,7 +23,13 @@ impl Job<'_> {
                 has_matched = true;
                 file.refusal = self.plan.remove_file(&file.editable()).err();
             }
-            for link in self.input.links().filter(|it| is_match(it)) {
+            let in_archives = self.survey.links.iter().map(|(link, _)| link.clone());
+            for link in self
+                .input
+                .links()
+                .chain(in_archives)
+                .filter(|it| is_match(it))
+            {
                 has_matched = true;
                 self.plan.remove_link(&link);
             }

@@ -1,6 +1,6 @@
 //! Plans to leave out the files that a known library opens only for other GPUs.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
 use gpu_code_object::Gpu;
@@ -35,8 +35,14 @@ impl Job<'_> {
         };
 
         // People link one GPU's names to a similar GPU's files.
-        let (spare_links, links): (Vec<_>, Vec<_>) = self.input.links().partition(is_spare);
-        let real = |location: &Location| location.path().canonicalize().ok();
+        let in_archives: HashMap<_, _> = self.survey.links.iter().cloned().collect();
+        let links = self.input.links().chain(in_archives.keys().cloned());
+        let (spare_links, links): (Vec<_>, Vec<_>) = links.partition(is_spare);
+        let real = |location: &Location| match in_archives.get(location) {
+            Some(target) => Some(target.clone()),
+            None if location.is_placed() => Some(location.joined_path()),
+            None => location.path().canonicalize().ok(),
+        };
         let is_per_gpu = |link: &&Location| {
             let path = link.path();
             GpuFile::at(path)

@@ -38,6 +38,7 @@ impl<'a> Input<'a> {
         // An edit affects all images of a container, so all have to be judged.
         options.selection = Default::default();
         options.skips_version_control = true;
+        options.indexes = Some(Default::default());
         let location = Location::of_path(path);
         let refuse = |problem| Err(Cause::unsupported(problem).at(&location));
         let (mut lock, mut manifests) = (None, Vec::new());

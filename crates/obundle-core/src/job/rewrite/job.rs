@@ -64,6 +64,9 @@ impl<'a> Job<'a> {
         let mut plan = Plan::new();
         plan.keep_layout(settings.keep_layout);
         plan.link_duplicates(settings.link_duplicates);
+        if settings.link_duplicates && survey.has_hard_links {
+            plan.link_members(input.file.location());
+        }
         Ok(Job {
             input,
             settings,
@@ -159,12 +162,12 @@ impl<'a> Job<'a> {
             Destination::InPlace => Some(self.input.path().to_owned()),
             Destination::DryRun => None,
         };
+        let has_hard_links = self.survey.has_hard_links || self.input.file.is_directory();
         self.report
             .tally(self.survey, self.decisions, &self.plan, totals);
         self.report.add_warnings(self.settings);
-        if self.settings.link_duplicates && !self.input.file.is_directory() {
-            let warning =
-                "--link-duplicates has no effect, since only the files of a directory are linked";
+        if self.settings.link_duplicates && !has_hard_links {
+            let warning = "--link-duplicates has no effect, since this format has no hard links";
             self.report.warnings.push(warning.into());
         }
         // Windows will not replace a file that is mapped.

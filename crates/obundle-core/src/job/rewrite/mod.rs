@@ -13,6 +13,7 @@ mod hip_link;
 mod input;
 mod job;
 mod keep;
+mod layout;
 mod links;
 mod prune;
 mod replace;

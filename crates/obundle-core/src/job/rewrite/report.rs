@@ -197,6 +197,7 @@ impl Report {
         let named = |path: &PathBuf| FileName(Location::of_path(path));
         self.removed.extend(totals.removed_links.iter().map(named));
         self.linked = totals.linked.iter().map(named).collect();
+        (self.linked).extend(outcome.linked.into_iter().map(FileName));
         self.untouched = untouched.items;
         self.ptx_dropped = lost_ptx.into_iter().collect();
         self.kept = kept.len() as u64;

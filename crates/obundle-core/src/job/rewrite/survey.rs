@@ -1,6 +1,7 @@
 //! The first pass of a job, which keeps what is needed to choose the edits.
 
 use std::collections::HashSet;
+use std::path::PathBuf;
 
 use gpu_code_object::{CudaVersion, Gpu, Vendor};
 use offload_bundle::compressed::Header;
@@ -14,6 +15,8 @@ use crate::format::is_zip;
 use crate::job::coverage::{AssessedFile, Assessor, Candidates, Files};
 use crate::job::owners::Owners;
 use crate::kernel::names::Names;
+use crate::options::Options;
+use crate::package::Links;
 use crate::plan::{EditableContainer, EditableFile, Monitor};
 use crate::tree::walk::{Event, Reader, Walk};
 use crate::tree::whole::{HostParts, Whole, library_of};
@@ -138,6 +141,10 @@ pub struct Survey {
     /// Each file and member, and each further name of a file on disk.
     pub wholes: Vec<Whole>,
     pub owners: Owners,
+    /// Whether the input is made of tar streams in which files may be linked and changed.
+    pub has_hard_links: bool,
+    /// The symbolic links in tar streams, as if those were unpacked in place, with their targets.
+    pub links: Vec<(Location, PathBuf)>,
     /// The files that are HIP runtimes.
     pub hip_libraries: Vec<Location>,
     /// What could not be read, in files that are copied as they are.
@@ -187,6 +194,10 @@ impl Survey {
                 Event::FileEnd(mut end) => {
                     survey.wholes.extend(end.whole.take().map(|whole| *whole));
                     survey.owners.add(&end);
+                    if let Some(unpacked) = &end.unpacked {
+                        survey.has_hard_links |= end.is_named && !end.is_zip;
+                        survey.add_links(&end.location, &unpacked.links, &options);
+                    }
                     if is_hip_library(&end.location.file_name()) {
                         survey.hip_libraries.push(end.location.clone());
                     }
@@ -213,22 +224,34 @@ impl Survey {
                 || is_unread(&container.library, &container.location))
         });
         survey.add_other_names(input);
+        survey.has_hard_links &= input.is_directory() || input.allowed().is_ok();
         // A file on disk can go unread, but its package could not be put together again.
         survey.wholes.retain_mut(|file| {
             let is_read = !is_unread(&file.library, &file.location);
             if !is_read {
                 file.host = HostParts::default();
             }
-            is_read || file.location.members().is_empty()
+            is_read || file.location.members().is_empty() || file.location.is_placed()
         });
         let decisions;
         (survey.containers, decisions) = found.into_iter().unzip();
         Ok((survey, decisions))
     }
 
+    fn add_links(&mut self, archive: &Location, links: &Links, options: &Options) {
+        let root = archive.joined_path();
+        for link in links.paths() {
+            if !options.excludes_member(&link.to_string_lossy()) {
+                let target = root.join(links.resolve(link));
+                self.links
+                    .push((Location::of_path(&root.join(link)), target));
+            }
+        }
+    }
+
     /// The walk meets a file by only one of its hard links, which gets the edits of its contents.
     fn add_other_names(&mut self, input: &File) {
-        if !input.is_directory() {
+        if !input.is_directory() || input.layout().is_some() {
             return;
         }
         let mut options = input.options().clone();
@@ -249,14 +272,14 @@ impl Survey {
     }
 }
 
-/// Whether a node in a library has to stay because of one of the errors. Damage may reach further than it
-/// shows, so none of a damaged file on disk is changed.
+/// Whether a node in a library has to stay because of one of the errors. Damage may reach further
+/// than it shows, so none of a damaged file on disk or in a tar stream is changed.
 fn reach_of(errors: &[Error]) -> impl Fn(&Location, &Location) -> bool + use<> {
     let (mut unread, mut around_unread) = (HashSet::<Key>::new(), HashSet::new());
     for error in errors {
         let location = error.location();
         unread.insert(match error.cause().damage() {
-            Some(_) => Location::of_path(location.path()).key(),
+            Some(_) => location.unpacked_file_key(),
             None => location.key(),
         });
         around_unread.extend(location.keys_on_way());
@@ -267,12 +290,14 @@ fn reach_of(errors: &[Error]) -> impl Fn(&Location, &Location) -> bool + use<> {
     }
 }
 
-/// A directory's other files are still worth doing, and so are a sound wheel's other members.
+/// The other files of a directory or a tar stream are still worth doing, and so are a sound
+/// wheel's other members.
 fn is_fatal(input: &File, error: &Error) -> bool {
     let is_refusal = error.cause().refusal().is_some();
     let is_in_wheel =
         !error.location().members().is_empty() && input.load().is_ok_and(|bytes| is_zip(&bytes));
-    match input.is_directory() {
+    let is_unpacked = !error.location().unpacked_file_key().1.is_empty();
+    match input.is_directory() && input.layout().is_none() || is_unpacked {
         true => !is_refusal && error.cause().damage().is_none() && error.cause().limit().is_none(),
         false => !(is_refusal && is_in_wheel),
     }

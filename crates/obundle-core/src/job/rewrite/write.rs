@@ -114,6 +114,10 @@ impl Input<'_> {
                 Staged::File(output.clone(), Mutex::default())
             }
         };
+        if let Some(store) = self.file.layout() {
+            let totals = self.stage_layout(store?, plan, monitor, &staged)?;
+            return Ok((staged, totals));
+        }
         let stager = Stager {
             input: self,
             plan,

@@ -144,6 +144,7 @@ pub fn size(walk: &Walk, request: &Request, monitor: &dyn Monitor) -> Result<Rep
         emit(meter.measure(container, reader));
     };
     let (mut tally, mut remarks) = (Tally::default(), Remarks::default());
+    let mut hidden = 0;
     let with_wholes = meter.is_for_gpus.then(|| walk.with_wholes());
     remarks.read(
         with_wholes.as_ref().unwrap_or(walk),
@@ -152,7 +153,10 @@ pub fn size(walk: &Walk, request: &Request, monitor: &dyn Monitor) -> Result<Rep
         |event| {
             match event {
                 Event::Item(measured) => tally.add(&meter, &measured),
-                Event::FileEnd(end) => tally.end_file(end),
+                Event::FileEnd(end) => {
+                    hidden += end.unpacked.as_ref().map_or(0, |it| it.hidden);
+                    tally.end_file(end);
+                }
                 _ => {}
             }
             Ok(())
@@ -181,6 +185,7 @@ pub fn size(walk: &Walk, request: &Request, monitor: &dyn Monitor) -> Result<Rep
         .then(|| Treemap::new(&tally.leaves, &leftovers, &names));
     let (mut waste, duplicates) = tally.waste.finish();
     waste.copies = copies;
+    waste.hidden = hidden;
     Ok(Report {
         total: tally.total,
         device: tally.device,

@@ -18,6 +18,8 @@ pub struct Duplicate {
     pub name: Name,
     /// Their number.
     pub copies: u64,
+    /// The unpacked bytes of the files that later layers of a container image delete or replace.
+    pub hidden: u64,
     /// Their bytes.
     #[serde(flatten)]
     pub amount: Amount,

@@ -5,7 +5,8 @@ use super::pool::{Pool, Stopped};
 use super::prefetch::{Listed, Prefetch};
 use crate::error::Error;
 use crate::format::file::Absence;
-use crate::format::is_zip;
+use crate::format::{Store, is_zip};
+use crate::package;
 use crate::tree::whole::Whole;
 use crate::tree::{Child, File, Listing, Unopened};
 
@@ -69,16 +70,25 @@ impl<'a, 'scope, 'env> Descent<'a, 'scope, 'env> {
         let is_described = is_read && file.options().describes_wholes;
         let whole = is_described.then(|| Whole::of(file)).flatten();
         let bytes = file.own_bytes().cloned();
+        let in_layout = file.layout().and_then(Result::ok).map_or(0, Store::size);
+        let is_metadata = is_read
+            && file.options().lists_every_name()
+            && !file.location().members().is_empty()
+            && package::is_metadata(&file.location().joined_path());
         (self.take)(Step::FileEnd(FileEnd {
             location: file.location().clone(),
             is_named: file.parent().is_none(),
-            size_on_disk: bytes.as_ref().map_or(0, |bytes| bytes.len() as u64) + in_kpacks,
+            size_on_disk: bytes.as_ref().map_or(0, |bytes| bytes.len() as u64)
+                + in_kpacks
+                + in_layout,
             expansion: contents.as_ref().map_or(0, |_| file.expansion()),
             findings: self.findings - findings,
             unopened: self.unopened - unopened,
             excluded: self.excluded - excluded,
             is_package: file.is_package(),
             is_zip: contents.is_some_and(|contents| is_zip(&contents)),
+            unpacked: file.unpacked().cloned(),
+            metadata: is_metadata.then(|| file.bytes().ok()).flatten(),
             absence: listing.absence,
             whole: whole.map(Box::new),
             bytes,

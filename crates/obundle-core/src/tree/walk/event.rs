@@ -1,8 +1,11 @@
 //! What a walk delivers. "No device code" and "could not be read" stay apart.
 
+use std::sync::Arc;
+
 use crate::error::{Cause, Error, Location};
 use crate::format::file::Absence;
 use crate::io::source::Bytes;
+use crate::tree::Unpacked;
 use crate::tree::whole::Whole;
 use crate::wording::counted;
 
@@ -46,6 +49,10 @@ pub struct FileEnd {
     pub(crate) is_zip: bool,
     /// Set if [`Options::describes_wholes`](crate::Options::describes_wholes).
     pub(crate) whole: Option<Box<Whole>>,
+    /// Set if its members come from tar streams.
+    pub(crate) unpacked: Option<Arc<Unpacked>>,
+    /// The contents of a member that describes a package, if the job goes by packages.
+    pub(crate) metadata: Option<Bytes>,
     pub(super) bytes: Option<Bytes>,
 }
 

@@ -42,6 +42,8 @@ fn weight(child: &Child) -> u64 {
         return 0;
     };
     match file.cost_to_list() {
+        // So that a large member of a stream is alone in its temporary file.
+        (size, true) if file.hash_in_stream().is_some() => size.max(MIN_WEIGHT),
         (size, true) => size.clamp(MIN_WEIGHT, MAX_PACKED_WEIGHT),
         (size, false) => size.max(MIN_WEIGHT),
     }
@@ -103,6 +105,13 @@ impl<'a, 'scope, 'env> Prefetch<'a, 'scope, 'env> {
             && let Some(child) = self.waiting.next()
         {
             total += weight(&child).min(MAX_WEIGHT_AHEAD);
+            // A stream is decoded here, since the workers would not keep to its order.
+            if let Child::File(file) = &child
+                && file.hash_in_stream().is_some()
+                && !file.is_excluded()
+            {
+                _ = file.load();
+            }
             children.push(child);
         }
         let pool = self

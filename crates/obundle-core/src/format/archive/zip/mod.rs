@@ -1,11 +1,12 @@
-//! Zip files, such as wheels. A `.conda` package is one too, with its files in a `.tar.zst`.
+//! Zip files, such as wheels.
 
-mod read;
-mod write;
+pub(super) mod read;
+pub(super) mod write;
 
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::conda::Conda;
 use crate::error::{Cause, Refusal, Resource};
 use crate::format::file::*;
 
@@ -20,6 +21,10 @@ impl FileFormat for Zip {
         sink.begin_package();
         let budget = input.access.budget;
         let (entries, ending) = read::entries(input.bytes, budget.limit(Resource::Entries));
+        if let Some(package) = Conda::open(&entries, input.access)? {
+            package.list(sink)?;
+            return ending.map(|()| None);
+        }
         let total = entries
             .iter()
             .map(|entry| entry.size)
@@ -49,6 +54,9 @@ impl FileFormat for Zip {
     }
 
     fn rebuild(&self, input: &Input<'_>, parts: Parts<'_>) -> Result<Rebuilt, Cause> {
-        write::rebuild(input, parts)
+        match Conda::open(&read::entries(input.bytes, u64::MAX).0, input.access)? {
+            Some(package) => package.rebuild(input, parts),
+            None => write::rebuild(input, parts),
+        }
     }
 }

@@ -16,7 +16,7 @@ use crate::format::file::{Input, Parts, Rebuilt, Unpack};
 use crate::format::scan::skip_zeros;
 use crate::io::os::path_from_bytes;
 use crate::io::source::{Bytes, CHUNK_LEN, Rope, Spool};
-use crate::package::{self, Changes, Manifest};
+use crate::package::{self, Changes, Links, Manifest};
 
 /// In a 32-bit field, it says that the value is in the zip64 field.
 const IN_ZIP64: u64 = 0xffff_ffff;
@@ -79,7 +79,10 @@ pub fn rebuild(input: &Input<'_>, parts: Parts<'_>) -> Result<Rebuilt, Cause> {
     let mut manifests: Vec<_> = (0..entries.len())
         .filter_map(|index| Some((Manifest::at(&name(index))?, index)))
         .collect();
-    let (changes, spool) = (Changes::in_archive(&manifests), Mutex::default());
+    let (changes, spool) = (
+        Changes::in_archive(&manifests, Links::default()),
+        Mutex::default(),
+    );
     let store = |index: usize, change: Change<Rope>| {
         Ok(match change {
             Change::Keep => Change::Keep,
