@@ -1,9 +1,11 @@
 //! `shrink`, `replace`, and `prune` on wheels and directories.
 
 mod directories;
+mod images;
 #[cfg(target_os = "linux")]
 mod in_place;
 mod nesting;
+mod packages;
 mod refusals;
 mod replace;
 mod runtimes;

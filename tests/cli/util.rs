@@ -6,6 +6,7 @@
 pub mod craft;
 #[cfg(unix)]
 pub mod faults;
+pub mod layers;
 
 use std::ffi::OsStr;
 use std::io::{Read, Write};

@@ -33,6 +33,10 @@ pub fn advice(report: &Report) -> Vec<Advice<'_>> {
             waste.copies,
             "files that equal another; `obundle shrink --link-duplicates` links them",
         ),
+        plain(
+            waste.hidden,
+            "unpacked, in files that later layers hide; delete a file in the step that adds it",
+        ),
         Advice {
             saving: waste.duplicates.stored,
             text: format!(

@@ -1,12 +1,11 @@
 //! tar, deb and conda packages, saved container images, and files that are only compressed.
 
-use std::io::Write;
-
 use tar::{Builder, EntryType, Header};
 
 use super::check::verdict;
 use super::{images, rows, zip};
 use crate::util::craft::{archive, noise};
+use crate::util::layers::{Layout, gzip, zstd};
 use crate::util::{Dir, fixture_bytes};
 
 const KEYS: &str = "target kind size";
@@ -28,16 +27,6 @@ fn tar(files: &[(&str, &[u8])]) -> Vec<u8> {
     builder.into_inner().unwrap()
 }
 
-fn gzip(data: &[u8]) -> Vec<u8> {
-    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), Default::default());
-    encoder.write_all(data).unwrap();
-    encoder.finish().unwrap()
-}
-
-fn zstd(data: &[u8]) -> Vec<u8> {
-    zstd::encode_all(data, 3).unwrap()
-}
-
 fn plain() -> Vec<u8> {
     let name = format!("{}two.so", "long/".repeat(30));
     let (library, data) = (fixture_bytes("amd/two.so"), noise(1, 100_000));
@@ -54,11 +43,10 @@ fn packages() -> (Dir, Vec<String>) {
         ("metadata.json", &b"{}"[..]),
         ("pkg.tar.zst", &zstd(&plain)),
     ];
-    let image = [("blobs/sha256/1", &gzip(&plain)[..]), ("index.json", b"{}")];
     let files = [
         ("p.conda", zip(&conda)),
         ("p.deb", archive(&deb)),
-        ("p.image", tar(&image)),
+        ("p.image", Layout::of(&[gzip(&plain)]).archive()),
         ("p.tar", plain.clone()),
         ("p.tar.bz2", fixture_bytes("amd/two.tar.bz2")),
         (
@@ -80,7 +68,10 @@ fn a_package_has_the_images_of_its_files() {
     let expected = images(&dir, "two.so", KEYS);
     for path in names.iter().map(|name| format!("all/{name}")) {
         assert_eq!(images(&dir, &path, KEYS), expected, "{path}");
-        assert_eq!(verdict(&dir, &path, "gfx1100"), "native");
+        let report = dir.run(&format!("check --json -g gfx1100 {path}")).json();
+        let mut verdicts = rows(&report["results"], "verdict");
+        verdicts.dedup();
+        assert_eq!(verdicts, ["native"]);
         dir.run(&format!("verify {path}")).succeeds();
     }
 }
@@ -137,15 +128,15 @@ fn a_stream_is_held_to_the_limits() {
 }
 
 #[test]
-fn packages_are_never_rewritten() {
+fn a_pruned_package_has_the_images_of_its_pruned_files() {
     let (dir, names) = packages();
-    dir.run("shrink all -o out").succeeds().prints("not write");
-    for name in names {
-        let [old, new] = ["all", "out"].map(|tree| dir.read(format!("{tree}/{name}")));
-        assert_eq!(old, new, "{name}");
-        let pruned = dir.run(&format!("prune all/{name} --keep gfx1100 -o pruned"));
-        pruned.exits(2).says("unpack it first");
-        assert!(!dir.has("pruned"));
+    dir.run("prune two.so --keep gfx1100 -o one.so").succeeds();
+    for name in &names {
+        let command = format!("prune all/{name} --keep gfx1100 -o {name}");
+        dir.run(&command).succeeds();
+        assert_eq!(images(&dir, name, KEYS), images(&dir, "one.so", KEYS));
+        assert_eq!(dir.read(name)[..2], dir.read(format!("all/{name}"))[..2]);
+        dir.run(&format!("verify {name}")).succeeds();
     }
 }
 

@@ -215,7 +215,7 @@ impl Owners {
         }
         for (root, has_record) in &self.roots {
             match index.by_path.get(&normalized(root)) {
-                Some(&known) => index.owners[known].stands_alone = true,
+                Some(&known) => index.owners[known].stands_alone |= !has_record,
                 None => index.add(
                     plain(root, root.display().to_string(), !has_record),
                     [root.clone()],

@@ -166,6 +166,7 @@ class _Waste(TypedDict):
     duplicates: _Amount
     prelink: _Amount
     copies: int
+    hidden: int
     compression_estimate: int
 
 class _Saving(TypedDict):

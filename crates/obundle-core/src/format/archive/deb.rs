@@ -35,8 +35,12 @@ fn find(deb: &Bytes, start: &str) -> Result<Option<Part>, Cause> {
 fn open(input: &Input<'_>) -> Result<(Stack, Vec<usize>, Result<(), Cause>), Cause> {
     let (mut layers, mut positions, mut endings) = (Vec::new(), Vec::new(), Ok(()));
     for (start, root) in [("data.tar", ""), ("control.tar", "DEBIAN")] {
-        let missing = || Cause::Damaged(format!("the package has no {start}"));
-        let (position, name, bytes) = find(input.bytes, start)?.ok_or_else(missing)?;
+        let Some((position, name, bytes)) = find(input.bytes, start)? else {
+            if layers.is_empty() {
+                return Err(Cause::Damaged("the package has no data.tar".into()));
+            }
+            continue;
+        };
         let (tar, ending) = Tar::open(&bytes, input.access, false);
         input.access.budget.check()?;
         endings = endings.and(ending);

@@ -18,8 +18,6 @@ pub struct Duplicate {
     pub name: Name,
     /// Their number.
     pub copies: u64,
-    /// The unpacked bytes of the files that later layers of a container image delete or replace.
-    pub hidden: u64,
     /// Their bytes.
     #[serde(flatten)]
     pub amount: Amount,
@@ -37,6 +35,8 @@ pub struct Waste {
     pub prelink: Amount,
     /// The length of the files in a directory that equal an earlier one.
     pub copies: u64,
+    /// The unpacked bytes of the files that later layers of a container image delete or replace.
+    pub hidden: u64,
     /// The bytes on disk that compression would save, going by a sample.
     pub compression_estimate: u64,
     /// The oldest runtimes that have to be named for that.

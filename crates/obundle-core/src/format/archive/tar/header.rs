@@ -83,7 +83,9 @@ impl Headers {
         if self.main.entry_type().is_gnu_sparse() {
             self.main.as_mut_bytes()[SPARSE_MAP].fill(0);
         }
-        self.main.set_entry_type(kind);
+        if self.main.entry_type() != kind {
+            self.main.set_entry_type(kind);
+        }
         self.main.set_size(size);
         self.remove_record("size");
         self.set_text(LINK_NAME, EntryType::GNULongLink, "linkpath", target);

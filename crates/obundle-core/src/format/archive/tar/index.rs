@@ -165,8 +165,12 @@ impl Indexer<'_> {
             if self.is_compressed || entry.kind == Kind::Sparse {
                 self.scan(&mut entry, found)?;
             }
-            cursor.borrow_mut().skip_to(entry.data.end)?;
-            if cursor.borrow().position() != entry.data.end {
+            let known_len = if self.is_compressed {
+                cursor.borrow().position()
+            } else {
+                stored.len() as u64
+            };
+            if entry.data.end > known_len {
                 return Err(damaged("it ends within a member"));
             }
             self.entries.push(entry);
