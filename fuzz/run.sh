@@ -55,6 +55,7 @@ seed() {
     pe_rewrite) cp "$linked"/*.{dll,obj} "$nvidia"/w.dll "$corpus" ;;
     ptx) cp "$nvidia"/*.ptx "$nvidia"/expected/*.ptx "$corpus" ;;
     response_file) words '-type=o "-input=a b"\r\n-output=C:\\x\\"y' '\xff\xfe-\x00a\x00 \x00b\x00' ;;
+    strip) cp "$linked"/{lld.so,patched.so,emit-relocs.so,fixed} "$amd"/{debug.o,v5.co} ../fixtures/debug/* "$corpus" ;;
     text) cp "$amd"/text.* "$corpus" ;;
     walk | rebuild)
       cp "$amd"/{m.hipfb,c2.o,rdc_new.o,bsd.a,kpack.so} "$nvidia"/{group.fatbin,hidden.o} "$corpus"

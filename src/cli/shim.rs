@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use obundle_core::Bytes;
 use obundle_core::io::output::{Batch, Mode, Output};
+use obundle_core::wording::shell_word;
 
 use crate::cli::status::Status;
 use crate::dropin::bundler;
@@ -278,16 +279,4 @@ fn undo(dir: &Path, slots: &[Slot; 3]) -> Result<Vec<String>> {
         }
     }
     Ok(report)
-}
-
-/// A path as it can be pasted into a shell.
-pub fn shell_word(path: &Path) -> String {
-    let text = path.to_string_lossy();
-    let is_plain =
-        |c: char| c.is_alphanumeric() || "/._-+:".contains(c) || cfg!(windows) && c == '\\';
-    match (text.chars().all(is_plain), cfg!(windows)) {
-        (true, _) => text.into_owned(),
-        (false, true) => format!("\"{text}\""),
-        (false, false) => format!("'{}'", text.replace('\'', r"'\''")),
-    }
 }

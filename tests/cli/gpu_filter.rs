@@ -42,7 +42,7 @@ fn only_the_images_that_the_gpu_loads_are_shown() {
         .json();
     assert_eq!(
         [&size["rows"][0]["name"], &size["rows"][1]["name"]],
-        ["sm_80", "[everything else]"]
+        ["sm_80", "[device code that is not loaded]"]
     );
     assert!(
         dir.run("unbundle multi.so --gpu sm_86 -o -")

@@ -10,6 +10,8 @@ mod refusals;
 mod replace;
 mod runtimes;
 mod shrink;
+mod stacks;
+mod strip;
 mod wheels;
 
 use serde_json::Value;

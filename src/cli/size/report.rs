@@ -3,7 +3,7 @@ use std::io::{self, Write};
 use gpu_code_object::Needs;
 use obundle_core::job::rewrite::{Saving, runtime_options};
 use obundle_core::job::size::{Amount, By, Report, Row};
-use obundle_core::wording::{byte_size, grouped};
+use obundle_core::wording::{byte_size, grouped, shell_word};
 use serde::Serialize;
 
 use super::Args;
@@ -12,7 +12,6 @@ use crate::cli::gpus::Runtimes;
 use crate::cli::outcome::Outcome;
 use crate::cli::report::Align::{Left, Right};
 use crate::cli::report::{Format, HEADING, Out, Sheet, Table, shortened};
-use crate::cli::shim::shell_word;
 use crate::process::printable::Printable;
 
 const BAR_WIDTH: usize = 12;

@@ -20,7 +20,7 @@ fn wheel(members: &[(&str, &[u8])]) -> Vec<u8> {
 }
 
 /// Each member's name and contents, with its CRC checked.
-fn unzip(file: &[u8]) -> Vec<(String, Vec<u8>)> {
+pub fn unzip(file: &[u8]) -> Vec<(String, Vec<u8>)> {
     let archive = rawzip::ZipArchive::from_slice(file).unwrap();
     let (mut entries, mut members) = (archive.entries(), Vec::new());
     while let Some(header) = entries.next_entry().unwrap() {

@@ -7,6 +7,7 @@ mod conda;
 pub mod dpkg;
 pub mod editable;
 mod links;
+pub mod licence;
 pub mod wheel;
 
 use std::cmp::Reverse;

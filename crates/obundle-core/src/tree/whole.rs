@@ -4,6 +4,7 @@ use offload_bundle::Format;
 use offload_bundle::host::{Strip, Strippable};
 
 use crate::error::{Location, Refusal};
+use crate::package::licence;
 use crate::tree::File;
 
 #[derive(Clone, Debug)]
@@ -15,6 +16,8 @@ pub struct Whole {
     pub is_packaged: bool,
     pub is_package: bool,
     pub is_static_library: bool,
+    /// Whether it is the metadata of a package whose licence forbids changes.
+    pub forbids_changes: bool,
     pub len: u64,
     /// See [`File::density`].
     pub density: f64,
@@ -60,6 +63,8 @@ impl Whole {
             is_static_library: !file.is_package()
                 && Format::detect(&bytes) == Some(Format::Archive),
             len: file.cost_to_list().0.max(bytes.len() as u64),
+            forbids_changes: licence::is_named_in(&file.location().joined_path())
+                && file.bytes().is_ok_and(|it| licence::forbids_changes(&it)),
             density: file.density(),
             host,
             removal: editable.removal,

@@ -59,3 +59,15 @@ pub fn and_more(hidden: usize) -> String {
 pub fn gpu_label(gpu: &gpu_code_object::Gpu) -> String {
     (gpu.product()).map_or_else(|| gpu.to_string(), |product| format!("{product} ({gpu})"))
 }
+
+/// A path as it can be pasted into a shell.
+pub fn shell_word(path: &std::path::Path) -> String {
+    let text = path.to_string_lossy();
+    let is_plain =
+        |c: char| c.is_alphanumeric() || "/._-+:".contains(c) || cfg!(windows) && c == '\\';
+    match (text.chars().all(is_plain), cfg!(windows)) {
+        (true, _) => text.into_owned(),
+        (false, true) => format!("\"{text}\""),
+        (false, false) => format!("'{}'", text.replace('\'', r"'\''")),
+    }
+}

@@ -157,6 +157,7 @@ impl<'a> Job<'a> {
             let problem = format!("the image cannot be replaced: {refusal}");
             return Err(Cause::Unsupported(problem).at(location));
         }
+        self.report.warnings.extend(self.licence_warning(&totals));
         self.report.output = match self.input.destination {
             Destination::Path(output) => Some(output.clone()),
             Destination::InPlace => Some(self.input.path().to_owned()),

@@ -14,6 +14,7 @@ mod input;
 mod job;
 mod keep;
 mod layout;
+mod licence;
 mod links;
 mod prune;
 mod replace;
