@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Repeats every figure in docs/performance.md, and fails on a missed target or a wrong answer.
-# It takes about half an hour and 25 GB of disk, and wants two idle cores.
+# It takes about an hour and 45 GB of disk, and wants two idle cores.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -14,6 +14,10 @@ status=0
 checks/bench.py $obundle || status=1
 checks/bench_inspect.py $obundle --full --scale || status=1
 checks/bench_wheels.py $obundle --full || status=1
+checks/runtimes/install.sh rocm-6.4 cuda-595
+stacks=${OBUNDLE_STACKS:-target/stacks}
+checks/stacks.sh "$stacks"
+checks/bench_stacks.py $obundle "$stacks" || status=1
 python3 -m venv --clear target/venv
 target/venv/bin/pip install -q .
 checks/bench_python.py target/venv/bin/obundle || status=1

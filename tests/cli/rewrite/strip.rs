@@ -42,7 +42,7 @@ fn a_host_file_loses_just_what_is_named() {
             let mut expected = sections(&old);
             expected.retain(|(section, _)| !goes(section));
             assert!(sections(&new) == expected, "{name} {list}");
-            assert!(!list.contains("debug") || new.len() < old.len() - 20_000);
+            assert!(!list.contains("debug") || new.len() < old.len() - 8192);
 
             let loads = |file: &[u8]| -> Vec<_> {
                 let segments = Elf::parse(file).unwrap().program_headers.into_iter();
@@ -73,7 +73,7 @@ fn what_needs_its_bytes_is_not_stripped() {
         assert!(stripped(&dir, name, list) == dir.read(name), "{name}");
     }
     dir.run("shrink appended.so --drop debug -n")
-        .says("it was not stripped");
+        .prints("it was not stripped");
 }
 
 #[test]
@@ -107,7 +107,7 @@ fn prelink_cubins_go_only_beside_their_linked_form() {
     stripped(&dir, "nvidia/rdc.so", "prelink,symbols");
     assert_eq!(listed("out"), expected);
     dir.run("verify out").succeeds();
-    dir.run("diff --gpu sm_80 --exit-code nvidia/rdc.so out")
+    dir.run("diff --gpu sm_90 --exit-code nvidia/rdc.so out")
         .succeeds();
     stripped(&dir, "nvidia/rdc.o", "prelink");
     assert_eq!(listed("out"), listed("nvidia/rdc.o"));

@@ -57,6 +57,12 @@ pub fn foretell(
     let newer = job.compress_for(&settings).first_step();
     let mut totals = run(&job, "--compress")?;
     if newer != Needs::default() {
+        // Under a release that is older than the code, there would be nothing to keep.
+        let needs = job.kept_needs();
+        let newer = Needs::new(
+            newer.rocm.and(newer.rocm.max(needs.rocm)),
+            newer.driver.and(newer.driver.max(needs.driver)),
+        );
         job.compress_for(&settings.serving(newer));
         totals = run(&job, &compress::options(newer))?;
     }
@@ -71,6 +77,12 @@ pub fn foretell(
 }
 
 impl Job<'_> {
+    fn kept_needs(&self) -> Needs {
+        let all = self.survey.containers.iter().zip(&self.decisions);
+        let needs = all.map(|(container, decision)| compress::needs(container, &decision.keep, None));
+        needs.fold(Needs::default(), Needs::max)
+    }
+
     fn kept_stored_size(&self) -> u64 {
         let all = self.survey.containers.iter().zip(&self.decisions);
         let placed = all.filter(|(container, _)| !container.is_embedded && !container.is_nested);
