@@ -98,9 +98,7 @@ def prune(obundle: Obundle, score: Score, job: Job, old: Path, new: Path, baseli
     with score.check(f"{job.stack}: the verdicts on {job.gpu} stay"):
         expect_equal(verdicts(obundle, new, job.gpu), verdicts(obundle, old, job.gpu))
     with score.check(f"{job.stack}: diff finds nothing lost"):
-        # A static library that is removed on purpose has kernels too.
-        removed = ["--exclude", "*.a"] if "*.a" in job.options else []
-        run(obundle.path, "diff", "--gpu", job.gpu, "--exit-code", *removed, old, new)
+        run(obundle.path, "diff", "--gpu", job.gpu, "--exit-code", old, new)
     with score.check(f"{job.stack}: a second run changes nothing"):
         again = obundle.json(*arguments, "--in-place", new)
         expect_equal([again[key] for key in ("files", "removed", "linked")], [[], [], []])

@@ -283,3 +283,23 @@ fn a_licence_that_forbids_changes_is_named_with_the_way_around_it() {
     }
     assert!(warnings("site/nvidia --in-place").contains("with --exclude lib.so"));
 }
+
+#[test]
+fn for_one_gpu_only_the_loss_of_what_it_loads_is_a_difference() {
+    let dir = with_fixtures();
+    dir.write("in/rdc.so", dir.read("nvidia/rdc.so"))
+        .write("in/k.cubin", dir.read("nvidia/v13_sm_90a.cubin"))
+        .write("in/multi.a", dir.read("nvidia/multi.a"));
+    dir.run("shrink in --drop prelink --remove *.a -o lean")
+        .succeeds();
+    dir.run("diff --gpu H100 --exit-code in lean")
+        .succeeds()
+        .says("the static libraries are gone");
+    dir.run("diff --exit-code in lean").exits(1);
+    dir.run("shrink in --remove *.a --remove rdc.so -o lost")
+        .succeeds();
+    dir.run("diff --gpu H100 --exit-code in lost").exits(1);
+    dir.run("diff --gpu H100 --exit-code in/multi.a in/k.cubin")
+        .exits(1)
+        .prints("Removed");
+}

@@ -54,7 +54,7 @@ pub trait FileFormat: Sync {
 
     /// Checks all of a rebuilt file that is not its members or containers. `moves` has the old and
     /// the new range of each container in a section.
-    fn check_rebuilt(&self, _old: &[u8], _new: &[u8], _moves: &[Move]) -> Result<(), Cause> {
+    fn check_rebuilt(&self, _old: &Bytes, _new: &Bytes, _moves: &[Move]) -> Result<(), Cause> {
         Ok(())
     }
 }

@@ -18,12 +18,28 @@ impl Object<'_> {
         new: &[u8],
         moves: &[(Range<usize>, Range<usize>)],
     ) -> Result<()> {
-        self.compare(new, moves).map_err(|fault| {
+        self.check_rewritten_in_parts(new, moves, &|_| {})
+    }
+
+    /// Like [`check_rewritten`](Self::check_rewritten). It gives each large part of either file to
+    /// `on_read` once that has been compared, so that mapped files need not become resident.
+    pub fn check_rewritten_in_parts(
+        &self,
+        new: &[u8],
+        moves: &[(Range<usize>, Range<usize>)],
+        on_read: &dyn Fn(&[u8]),
+    ) -> Result<()> {
+        self.compare(new, moves, on_read).map_err(|fault| {
             Error::Unsupported(format!("the rewritten file failed its check: {fault}"))
         })
     }
 
-    fn compare(&self, new: &[u8], moves: &[(Range<usize>, Range<usize>)]) -> Result<(), Fault> {
+    fn compare(
+        &self,
+        new: &[u8],
+        moves: &[(Range<usize>, Range<usize>)],
+        on_read: &dyn Fn(&[u8]),
+    ) -> Result<(), Fault> {
         let wide = |range: &Range<usize>| range.start as u64..range.end as u64;
         let mut comparison = Comparison {
             old: self.data,
@@ -31,6 +47,7 @@ impl Object<'_> {
             moves: (moves.iter().map(|(old, new)| (wide(old), wide(new)))).collect(),
             sections: Vec::new(),
             excused: Vec::new(),
+            on_read,
         };
         let sections = self.container_sections();
         let (mut excused, mut ends) = (Vec::new(), (0, 0));

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+const PART_LEN: usize = 1 << 20;
+
 /// What is wrong with the new file.
 pub(super) type Fault = &'static str;
 
@@ -19,6 +21,8 @@ pub(super) struct Comparison<'a> {
     pub sections: Vec<usize>,
     /// The ranges of the old file that may differ, sorted and apart.
     pub excused: Vec<Range<u64>>,
+    /// Is told of each large part of either file that has been read.
+    pub on_read: &'a dyn Fn(&[u8]),
 }
 
 impl Comparison<'_> {
@@ -70,7 +74,18 @@ impl Comparison<'_> {
             }
             let at = new_start.saturating_add(start - old.start) as usize;
             let new = (self.new.get(at..)).and_then(|rest| rest.get(..(end - start) as usize));
-            new.is_some() && new == self.old.get(start as usize..end as usize)
+            let old = self.old.get(start as usize..end as usize);
+            let is_equal = |(old, new): (&[u8], &[u8])| {
+                let is_equal = old == new;
+                if old.len() == PART_LEN {
+                    (self.on_read)(old);
+                    (self.on_read)(new);
+                }
+                is_equal
+            };
+            (old.zip(new)).is_some_and(|(old, new)| {
+                old.chunks(PART_LEN).zip(new.chunks(PART_LEN)).all(is_equal)
+            })
         };
         let first = self.excused.partition_point(|range| range.end <= old.start);
         let mut done = old.start;

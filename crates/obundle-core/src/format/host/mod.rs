@@ -13,7 +13,7 @@ use crate::error::{Cause, Refusal};
 use crate::format::container::{Extent, sections};
 use crate::format::file::*;
 use crate::format::{kpack, scan};
-use crate::io::source::Rope;
+use crate::io::source::{Bytes, Rope};
 
 pub struct Host;
 
@@ -147,6 +147,7 @@ impl FileFormat for Host {
             Layout::Shortest
         };
         let rewritten = object.replace_containers(slots.collect(), layout)?;
+        input.bytes.release();
         let inputs = changed().flat_map(Rope::inputs).chain([input.bytes]);
         let remark = |reason| format!("the freed space stays in the file, as zeros: {reason}");
         Ok(Rebuilt {
@@ -155,15 +156,23 @@ impl FileFormat for Host {
         })
     }
 
-    fn check_rebuilt(&self, old: &[u8], new: &[u8], moves: &[Move]) -> Result<(), Cause> {
+    fn check_rebuilt(&self, old: &Bytes, new: &Bytes, moves: &[Move]) -> Result<(), Cause> {
         let object = Object::parse(old)?;
         let is_unmoved = |(from, to): &Move| from.len() == to.len();
         let has_entries = object.sections().iter().any(Section::is_entry)
             && wrapped::Wrapped::of(&object).is_none();
-        match has_entries && moves.iter().all(is_unmoved) {
-            true => check_other_sections(old, new),
-            false => Ok(object.check_rewritten(new, moves)?),
+        if has_entries && moves.iter().all(is_unmoved) {
+            return check_other_sections(old, new);
         }
+        let release = |part: &[u8]| {
+            if let Some(part) = old.slice_ref(part).or_else(|| new.slice_ref(part)) {
+                part.release();
+            }
+        };
+        object.check_rewritten_in_parts(new, moves, &release)?;
+        old.release();
+        new.release();
+        Ok(())
     }
 }
 

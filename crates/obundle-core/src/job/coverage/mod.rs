@@ -13,6 +13,9 @@ mod reason;
 mod registered;
 mod relink;
 
+use gpu_code_object::runtime::Form;
+
+use crate::format::container::Layout;
 pub use assess::{Assessment, Assessor, ImageFacts};
 pub(crate) use built_for::is_comparable;
 pub use candidates::Candidates;
@@ -24,8 +27,13 @@ pub use reason::target_list;
 
 /// The indices of the images of `container` that `gpu` loads, or may load where that is in doubt.
 pub fn loaded_images(container: &crate::tree::Container, gpu: &gpu_code_object::Gpu) -> Vec<usize> {
-    Candidates::of(container)
-        .image_for(gpu)
-        .into_iter()
-        .collect()
+    let mut candidates = Candidates::of(container);
+    // Of the units that a library was linked from, the driver takes nothing but the PTX.
+    if container.layout() == Layout::Fatbin
+        && container.is_in_prelink_section()
+        && container.file().is_linked()
+    {
+        candidates.table = candidates.table.filtered(|it| it.form == Form::Ptx);
+    }
+    candidates.image_for(gpu).into_iter().collect()
 }

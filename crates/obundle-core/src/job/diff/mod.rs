@@ -220,6 +220,7 @@ fn read_sides(
     };
     let mut old = old.map_or_else(|| read(&inputs[0], new.as_ref()), Ok)?;
     let mut new = new.map_or_else(|| read(&inputs[1], Some(&old)), Ok)?;
+    add_static_libraries(&mut old, &mut new);
     // Everything would count as gained, and a gate would pass.
     if !old.is_baseline && !old.has_binary && old.remarks.errors.is_empty() {
         let problem = if inputs[0].path.is_dir() {
@@ -240,6 +241,32 @@ fn read_sides(
         }
     }
     Ok([old, new])
+}
+
+/// No GPU loads a static library, so a tree that has shed them all has lost nothing that runs.
+fn add_static_libraries(old: &mut Snapshot, new: &mut Snapshot) {
+    let are_shed = new.in_static_libraries.is_empty()
+        && !new.is_baseline
+        && !old.kernels.is_empty()
+        && old
+            .in_static_libraries
+            .iter()
+            .all(|(_, key, _)| !new.files.contains_key(key));
+    if are_shed {
+        let shed = old.in_static_libraries.drain(..);
+        if let count @ 1.. = shed.map(|(part, ..)| part.kernels.len()).sum::<usize>() {
+            let kernels = counted(count, "kernel");
+            let warning = format!(
+                "the static libraries are gone, with {kernels} that only a linker could use"
+            );
+            old.remarks.warnings.push(warning);
+        }
+    }
+    for side in [old, new] {
+        for part in std::mem::take(&mut side.in_static_libraries) {
+            side.add(part);
+        }
+    }
 }
 
 /// Adds the errors, and drops the notes on the same files, which would say it again.
@@ -278,6 +305,14 @@ fn gaps(old: &Snapshot, new: &Snapshot, request: &Request<'_>) -> Vec<String> {
             "images of bitcode, SPIR-V, LTO-IR or other data cannot be compared kernel by kernel"
                 .into(),
         );
+    }
+    if let count @ 1.. = old.unreadable.len().saturating_sub(new.unreadable.len())
+        && !new.is_baseline
+    {
+        let files = counted(count, "file");
+        gaps.push(format!(
+            "the new side has {files} fewer of code that cannot be read"
+        ));
     }
     if let count @ 1.. = old.skipped_ptx + new.skipped_ptx {
         let images = counted(count, "image");

@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use gpu_code_object::{CodeObject, Gpu, Launch, Target, stable_name};
+use offload_bundle::Format;
 use serde::{Serialize, Serializer};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -12,11 +13,13 @@ use super::file_name::{FileKey, FileName};
 use super::input::Input;
 use crate::error::{Cause, Error, Location, Result};
 use crate::format::image_info::{ImageInfo, Kind};
+use crate::io::source::Bytes;
 use crate::job::Remarks;
 use crate::kernel::figures::Figures;
 use crate::kernel::names::{Name, Names};
 use crate::tree::Container;
 use crate::tree::walk::{Event, Reader};
+use crate::tree::whole::library_of;
 
 /// What kernels are matched by besides their names. It sorts as GPUs do.
 ///
@@ -182,9 +185,30 @@ pub struct Snapshot {
     pub unreadable: Vec<Error>,
     /// Where the containers are whose images are in `opaque`.
     pub opaque_places: Vec<Location>,
+    /// For one GPU: the code in static libraries, which is not yet part of the rest.
+    pub in_static_libraries: Vec<Part>,
 }
 
+/// What one container holds, and its file.
+pub type Part = (Snapshot, FileKey, FileName);
+
 impl Snapshot {
+    pub fn add(&mut self, (part, key, name): Part) {
+        let file = self.file(key, name);
+        file.may_hide_kernels |= !part.opaque.is_empty();
+        file.targets.extend(part.targets.iter().cloned());
+        self.targets.extend(part.targets);
+        self.kernels.extend(part.kernels);
+        self.opaque.extend(part.opaque);
+        self.opaque_places.extend(part.opaque_places);
+        for (key, hashes) in part.functions {
+            self.functions.entry(key).or_default().extend(hashes);
+        }
+        self.skipped_ptx += part.skipped_ptx;
+        self.has_binary = true;
+        self.has_containers = true;
+    }
+
     pub fn is_unread(&self) -> bool {
         self.targets.is_empty() && !self.remarks.errors.is_empty()
     }
@@ -231,26 +255,18 @@ impl Snapshotter<'_> {
     pub fn take(&self) -> Result<Snapshot> {
         let inspect = |container: &Container, reader: &mut Reader, emit: &mut dyn FnMut(_)| {
             let (key, name) = self.file_of(container.location());
-            emit((self.of(container, &key, reader), key, name));
+            let (file, library) = (container.file(), library_of(container.file()));
+            let is_archive = |bytes: Bytes| Format::detect(&bytes) == Some(Format::Archive);
+            let is_apart = self.input.options.selection.gpu().is_some()
+                && file.location() != library.location()
+                && library.load().is_ok_and(is_archive);
+            emit(((self.of(container, &key, reader), key, name), is_apart));
         };
         let (mut all, mut remarks, mut length) = (Snapshot::default(), Remarks::default(), 0);
         remarks.read(&self.input.walk(), self.input.monitor, inspect, |event| {
             match event {
-                Event::Item((part, key, name)) => {
-                    let file = all.file(key, name);
-                    file.may_hide_kernels |= !part.opaque.is_empty();
-                    file.targets.extend(part.targets.iter().cloned());
-                    all.targets.extend(part.targets);
-                    all.kernels.extend(part.kernels);
-                    all.opaque.extend(part.opaque);
-                    all.opaque_places.extend(part.opaque_places);
-                    for (key, hashes) in part.functions {
-                        all.functions.entry(key).or_default().extend(hashes);
-                    }
-                    all.skipped_ptx += part.skipped_ptx;
-                    all.has_binary = true;
-                    all.has_containers = true;
-                }
+                Event::Item((part, true)) => all.in_static_libraries.push(part),
+                Event::Item((part, false)) => all.add(part),
                 Event::FileEnd(end) => {
                     length += end.size_on_disk;
                     all.has_binary = all.has_binary || self.input.is_binary(end.location.path());

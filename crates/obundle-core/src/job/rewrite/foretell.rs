@@ -79,7 +79,8 @@ pub fn foretell(
 impl Job<'_> {
     fn kept_needs(&self) -> Needs {
         let all = self.survey.containers.iter().zip(&self.decisions);
-        let needs = all.map(|(container, decision)| compress::needs(container, &decision.keep, None));
+        let needs =
+            all.map(|(container, decision)| compress::needs(container, &decision.keep, None));
         needs.fold(Needs::default(), Needs::max)
     }
 

@@ -116,7 +116,11 @@ impl Report {
     ) {
         let outcome = totals.outcome;
         (self.length, self.size_on_disk) = (totals.length, totals.size_on_disk);
-        self.notes.splice(0..0, survey.notes);
+        let notes = survey
+            .notes
+            .into_iter()
+            .filter(|it| !plan.leaves_out(&it.0));
+        self.notes.splice(0..0, notes);
         self.notes.extend(outcome.remarks);
         let mut untouched = Untouched::default();
         for error in &survey.unread {
