@@ -6,8 +6,8 @@
 mod conda;
 pub mod dpkg;
 pub mod editable;
-mod links;
 pub mod licence;
+mod links;
 pub mod wheel;
 
 use std::cmp::Reverse;

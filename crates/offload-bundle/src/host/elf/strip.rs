@@ -12,7 +12,7 @@ use super::image::{PAGE, PT_LOAD, SECTIONS_AT, SEGMENT_COUNT_AT, SEGMENT_LEN, SE
 use super::image::{Segment, UNUSUAL};
 use super::{Elf, Header, SHF_EXECINSTR, SHF_GROUP, SHT_PROGBITS, TYPE_AT};
 use crate::host::comparison::{Fault, require};
-use crate::host::slot::{Obstacle, is_zeros};
+use crate::host::slot::{Obstacle, is_zeros, overlap};
 use crate::splice::Splices;
 use crate::{Error, Plan, Result};
 
@@ -82,6 +82,12 @@ impl<'data> Strippable<'data> {
     pub fn len_of(&self, what: Strip) -> u64 {
         let headers = self.elf.headers.iter().zip(self.going(what));
         headers.filter(|it| it.1).map(|it| it.0.file_size()).sum()
+    }
+
+    /// The file header, the segment table and the section table.
+    fn tables(&self) -> [Range<u64>; 3] {
+        let sections = self.elf.table.start as u64..self.elf.table.end as u64;
+        [0..HEADER_LEN, self.segment_table.clone(), sections]
     }
 
     fn machine(&self) -> u16 {
@@ -191,14 +197,8 @@ impl<'data> Strippable<'data> {
         // Linux before 5.18 works out the address of a program's segment table from its offset.
         let has_interpreter = self.segments.iter().any(|it| it.kind == elf::PT_INTERP.0);
         let is_program = self.is_for_host() && (has_interpreter || self.kind() == elf::ET_EXEC.0);
-        let tables = [
-            (0..HEADER_LEN, 8),
-            (self.elf.table.start as u64..self.elf.table.end as u64, 8),
-            (
-                self.segment_table.clone(),
-                if is_program { FIXED } else { 8 },
-            ),
-        ];
+        let alignments = [8, if is_program { FIXED } else { 8 }, 8];
+        let tables = self.tables().into_iter().zip(alignments);
         let mut staying: Vec<_> = sections.chain(segments).chain(tables).collect();
         staying.sort_by_key(|(range, _)| range.start);
         staying
@@ -207,6 +207,8 @@ impl<'data> Strippable<'data> {
     /// The ranges that go, each with the number of zeros that keep what follows aligned.
     fn cuts(&self, goes: &[bool]) -> Result<Vec<(Range<u64>, u64)>, Obstacle> {
         let bytes = |range: Range<u64>| &self.elf.data[range.start as usize..range.end as usize];
+        let is_in_a_table = |it: &Header| overlap(self.tables().into_iter().chain([it.range()]));
+        require(!self.elf.headers.iter().any(is_in_a_table), UNUSUAL)?;
         let mut staying = self.staying(goes);
         for index in (1..staying.len()).rev() {
             staying[index - 1].1 = staying[index - 1].1.max(staying[index].1);
@@ -268,13 +270,9 @@ impl<'data> Strippable<'data> {
             let is_same = Segment { offset, ..*moved } == *old;
             require(is_same && is_aligned, "a segment has changed")?;
             // The headers are compared field by field, and a segment may hold them.
-            let mut tables = [
-                0..HEADER_LEN,
-                self.segment_table.clone(),
-                self.elf.table.start as u64..self.elf.table.end as u64,
-                u64::MAX..u64::MAX,
-            ];
+            let mut tables = self.tables().to_vec();
             tables.sort_by_key(|table| table.start);
+            tables.push(u64::MAX..u64::MAX);
             for [before, after] in tables.array_windows() {
                 let range = before.end.max(offset)..after.start.min(old.range().end);
                 if !range.is_empty() {
