@@ -62,6 +62,7 @@ fn folders_and_databases_go_by_their_names() {
     dir.run("prune in -k gfx908 --in-place").succeeds();
     assert!(kept.iter().all(|name| dir.has(format!("in/{name}"))));
     assert!(!spare.iter().any(|name| dir.has(format!("in/{name}"))));
+    assert_eq!(dir.names("in/aotriton.images"), ["amd-gfx90x"]);
 }
 
 #[cfg(unix)]

@@ -54,7 +54,9 @@ pub fn foretell(
     };
     run(&job, "prune")?;
     job.plan.link_duplicates(job.input.file.is_directory());
-    let newer = job.compress_for(&settings).first_step();
+    let newer = job
+        .compress_for(&settings)
+        .first_step(job.kept_stored_size() / 100);
     let mut totals = run(&job, "--compress")?;
     if newer != Needs::default() {
         // Under a release that is older than the code, there would be nothing to keep.

@@ -42,7 +42,8 @@ struct Trial {
     option: String,
     /// Without the option, and with it.
     compressions: [Option<Compression>; 2],
-    /// How much of the container stays.
+    /// How much of the container stays, in bytes and as a share.
+    kept: u64,
     share: f64,
 }
 
@@ -68,16 +69,26 @@ impl HeldBack {
             oldest,
             option: compress::options(oldest),
             compressions: [decide(settings), decide(&settings.serving(oldest))],
+            kept,
             share: kept as f64 / sizes().sum::<u64>().max(1) as f64,
         };
         self.0.insert(container.location.key(), trial);
     }
 
-    /// For each runtime, the oldest release that lets more be compressed.
-    pub fn first_step(&self) -> Needs {
+    /// For each runtime that holds back more than `least` bytes of code, the oldest release that
+    /// lets more be compressed.
+    pub fn first_step(&self, least: u64) -> Needs {
+        let matters = |has: fn(&Needs) -> bool| {
+            let trials = self.0.values().filter(|trial| has(&trial.oldest));
+            trials.map(|trial| trial.kept).sum::<u64>() > least
+        };
         let all = || self.0.values().map(|trial| trial.oldest);
         let rocm = all().filter_map(|it| it.rocm).min();
-        Needs::new(rocm, all().filter_map(|it| it.driver).min())
+        let driver = all().filter_map(|it| it.driver).min();
+        Needs::new(
+            rocm.filter(|_| matters(|it| it.rocm.is_some())),
+            driver.filter(|_| matters(|it| it.driver.is_some())),
+        )
     }
 
     /// Samples them in `input`. Each option's saving includes those of the ones before it for the

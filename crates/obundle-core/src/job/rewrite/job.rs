@@ -163,6 +163,7 @@ impl<'a> Job<'a> {
             Destination::InPlace => Some(self.input.path().to_owned()),
             Destination::DryRun => None,
         };
+        let emptied = self.input.emptied_folders(&totals);
         let has_hard_links = self.survey.has_hard_links || self.input.file.is_directory();
         self.report
             .tally(self.survey, self.decisions, &self.plan, totals);
@@ -174,6 +175,10 @@ impl<'a> Job<'a> {
         // Windows will not replace a file that is mapped.
         drop((self.input.file, self.plan));
         staged.commit()?;
+        // The result is whole by now, and an empty folder that stays does no harm.
+        for folder in emptied {
+            let _ = std::fs::remove_dir(folder);
+        }
         drop(self.input.lock);
         Ok(self.report)
     }

@@ -1,9 +1,12 @@
-//! The links of a directory, once each of its files has been staged.
+//! The links and folders of a directory, once each of its files has been staged.
 
-use std::collections::HashSet;
+use std::cell::LazyCell;
+use std::collections::{HashMap, HashSet};
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::input::Input;
+use super::settings::Destination;
 use super::write::{Staged, Totals};
 use crate::error::{Location, Result};
 use crate::io::output::Existing;
@@ -35,6 +38,41 @@ impl Input<'_> {
             }
         }
         Ok(())
+    }
+
+    /// The folders that `totals` leave empty and that no manifest lists, innermost first, as they
+    /// will be named once the result is in place.
+    pub fn emptied_folders(&self, totals: &Totals) -> Vec<PathBuf> {
+        let root = match self.destination {
+            Destination::Path(output) => output,
+            Destination::InPlace => self.path(),
+            Destination::DryRun => return Vec::new(),
+        };
+        let gone: HashSet<&PathBuf> = totals.removed.iter().chain(&totals.removed_links).collect();
+        let listed = LazyCell::new(|| {
+            let owned = self.manifests.iter().flat_map(|(manifest, _)| {
+                let text = fs::read(&manifest.path).unwrap_or_default();
+                manifest.owns(&text).collect::<Vec<_>>()
+            });
+            owned
+                .flat_map(|path| path.canonicalize())
+                .collect::<HashSet<_>>()
+        });
+        let (mut is_emptied, mut folders) = (HashMap::<&Path, bool>::new(), Vec::new());
+        for (path, _) in self.entries.iter().rev().filter(|_| !gone.is_empty()) {
+            let is_empty = is_emptied.get(&**path) == Some(&true)
+                && path.canonicalize().is_ok_and(|it| !listed.contains(&it));
+            folders.extend(
+                path.strip_prefix(self.path())
+                    .ok()
+                    .filter(|_| is_empty)
+                    .map(|it| root.join(it)),
+            );
+            *is_emptied
+                .entry(path.parent().unwrap_or(path))
+                .or_insert(true) &= is_empty || gone.contains(path);
+        }
+        folders
     }
 
     /// Manifests stay apart, since they have yet to follow the changes.
