@@ -105,7 +105,8 @@ def prune(obundle: Obundle, score: Score, job: Job, old: Path, new: Path, baseli
     with score.check(f"{job.stack}: size foretells the total"):
         start = cpu_seconds()
         plan = obundle.json("size", "--gpu", job.gpu, old)
-        left = plan["total"] - sum(step["bytes"] for step in plan["savings"])
+        taken = [it for it in plan["savings"] if it["option"].split()[-1] in "prune " + job.options]
+        left = plan["total"] - sum(step["bytes"] for step in taken)
         steps = ", ".join(f"{it['option']} {it['bytes'] / MB:.0f}" for it in plan["savings"])
         print(f"     {steps}; leaves {left / MB:.1f} MB; {cpu_seconds() - start:.1f} s of CPU")
         require(abs(left - after) <= after / 10, f"it foretells {left // MB} MB")

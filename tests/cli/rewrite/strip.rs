@@ -5,6 +5,7 @@ use goblin::elf::program_header::PT_LOAD;
 
 use super::*;
 use crate::inspect::{images, with_fixtures};
+use crate::util::craft::with_field;
 use crate::util::fixture_bytes;
 
 /// The name and the contents of each section that has a name.
@@ -111,4 +112,27 @@ fn prelink_cubins_go_only_beside_their_linked_form() {
         .succeeds();
     stripped(&dir, "nvidia/rdc.o", "prelink");
     assert_eq!(listed("out"), listed("nvidia/rdc.o"));
+}
+
+#[test]
+fn an_empty_segment_amid_the_debug_data_stays_aligned() {
+    let file = fixture_bytes("debug/host.so");
+    let elf = Elf::parse(&file).unwrap();
+    let index = elf
+        .program_headers
+        .iter()
+        .position(|it| it.p_filesz == 0)
+        .unwrap();
+    let debug = elf
+        .section_headers
+        .iter()
+        .filter(|it| !it.is_alloc())
+        .max_by_key(|it| it.sh_size);
+    let (at, offset) = (64 + 56 * index, debug.unwrap().sh_offset + 5000);
+    let file = with_field(&with_field(&file, at + 8, 8, offset), at + 48, 8, 4096);
+    let dir = Dir::new();
+    dir.write("in.so", file);
+    let new = stripped(&dir, "in.so", "debug");
+    let moved = Elf::parse(&new).unwrap().program_headers[index].p_offset;
+    assert!(moved % 4096 == offset % 4096 && moved < offset.min(new.len() as u64));
 }

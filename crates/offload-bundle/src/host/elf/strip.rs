@@ -55,13 +55,14 @@ impl<'data> Strippable<'data> {
             segments: segments.collect(),
             segment_table: start..start + len,
         };
-        let is_inside = |it: &Segment| {
+        let is_sound = |it: &Segment| {
             let end = it.offset.checked_add(it.file_size);
-            end.is_some_and(|end| end <= data.len() as u64 || it.file_size == 0)
+            it.alignment.max(1).is_power_of_two()
+                && end.is_some_and(|end| end <= data.len() as u64 || it.file_size == 0)
         };
         let has_contents = |it: &Header| it.is_loaded() && it.kind == SHT_PROGBITS;
         let is_known = file.is_for_host() || [EM_CUDA, elf::EM_AMDGPU.0].contains(&file.machine());
-        let is_whole = file.segments.iter().all(is_inside);
+        let is_whole = file.segments.iter().all(is_sound);
         let is_usable = is_known && is_whole && file.segments.len() < MAX_SEGMENTS;
         (is_usable && file.elf.headers.iter().any(has_contents)).then_some(file)
     }
@@ -161,7 +162,10 @@ impl<'data> Strippable<'data> {
         };
         let headers: Vec<_> = self.elf.headers.iter().zip(&goes).map(header).collect();
         let segment = |old: &Segment| {
-            let offset = splices.offset(old.offset);
+            // An empty segment can start within a cut, and a loader still wants it aligned.
+            let (alignment, moved) = (old.alignment.max(1), splices.offset(old.offset));
+            let excess = moved.wrapping_sub(old.offset) % alignment;
+            let offset = moved.checked_sub(excess).unwrap_or(old.offset % alignment);
             Segment { offset, ..*old }.to_bytes()
         };
         let segments: Vec<u8> = self.segments.iter().flat_map(segment).collect();
@@ -266,7 +270,7 @@ impl<'data> Strippable<'data> {
         require(counts(self) == counts(new), "a header is missing")?;
         for (old, moved) in self.segments.iter().zip(&new.segments) {
             let (offset, shift) = (old.offset, old.offset.wrapping_sub(moved.offset));
-            let is_aligned = old.file_size == 0 || shift.is_multiple_of(old.alignment.max(1));
+            let is_aligned = shift.is_multiple_of(old.alignment.max(1));
             let is_same = Segment { offset, ..*moved } == *old;
             require(is_same && is_aligned, "a segment has changed")?;
             // The headers are compared field by field, and a segment may hold them.
