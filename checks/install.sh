@@ -1,13 +1,14 @@
 #!/usr/bin/env bash
-# Installs what the checks and fixtures/build.sh need, on Debian 12. Safe to run again.
+# Installs what the checks and fixtures/build.sh need, on Debian 12 with micromamba. Safe to run again.
 #
 #   checks/install.sh            the tools and a few small libraries
-#   checks/install.sh --full     also the large libraries (6 GB; needs micromamba)
+#   checks/install.sh --full     also the large libraries (6 GB)
 #   checks/install.sh --cross    also the compilers for Windows and aarch64, and Wine
 #
 # Everything but the Debian packages goes under $OBUNDLE_CHECKS_CACHE:
 #
 #   venv/              ruff, mypy and cubloaty
+#   packaging/         skopeo, crane, conda and uv
 #   maturin/           the wheel builder, with zig
 #   cuda13/            nvcc, ptxas, nvlink, cuobjdump (in nvidia/cu13/bin) and the headers
 #   cuda12/, cuda11/   older ptxas
@@ -93,7 +94,7 @@ debian clang-22 clang-tools-22 lld-22 llvm-22 llvm-22-tools clang-19 clang-tools
   clang-15 lld-15 hipcc libamdhip64-dev libamd-comgr-dev rocm-device-libs librocrand1 \
   binutils chromium cmake g++ make python3-venv shellcheck strace time zstd xz-utils bzip2 \
   mold patchelf elfutils unzip qemu-user binutils-aarch64-linux-gnu libc6-dev-arm64-cross \
-  libgcc-12-dev-arm64-cross
+  libgcc-12-dev-arm64-cross umoci pigz
 
 once venv make_venv venv ruff==0.17.8 mypy==2.5.0 cubloaty==0.2.0b1
 # Newer auditwheels refuse the patchelf of Debian 12.
@@ -116,6 +117,8 @@ wheel nvjpeg nvidia-nvjpeg==13.3.2.43
 wheel onemkl-sycl onemkl-sycl-datafitting==2026.2.0
 wheel cuda-runtime nvidia-cuda-runtime==13.5.76
 once packages/librocrand1 fetch_deb librocrand1
+once packages/libnvjpeg fetch_conda libnvjpeg 12.3.5.92
+once packaging micromamba create -qy -c conda-forge -p ./packaging skopeo crane conda uv
 
 if $full; then
   debian librocsparse0

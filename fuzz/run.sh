@@ -44,6 +44,8 @@ seed() {
       words host-x86_64-unknown-linux host-x86_64-w64-mingw32- openmp-nvptx64-nvidia-cuda--sm_70 \
         'hip-amdgcn-amd-amdhsa-gfx906\nhipv4-amdgcn-amd-amdhsa--gfx906:sramecc+:xnack-' ;;
     fatbin) cp "$nvidia"/*.fatbin "$corpus" && python3 unusual_seeds.py "$1" "$corpus" ;;
+    image_rewrite)
+      words '\0\1\2\3ad\0\4\2\0\xff\6\7\x09\6x\xff\3\4\xff{"manifests":[@,{"digest":"sha256:1","annotations":{"vnd.docker.reference.digest":""}}]}' ;;
     names)
       words gfx908:sramecc+:xnack- gfx10-3-generic sm_90a compute_75 7.5 'RTX 2080' MI100 90008 \
         _ZN36_GLOBAL__N__1a2b3c4d_7_anon_cu_5e6f7a8b1kEv __nv_static_25__1a2b3c4d_4_k_cu__Z1kv ;;
@@ -56,6 +58,11 @@ seed() {
     ptx) cp "$nvidia"/*.ptx "$nvidia"/expected/*.ptx "$corpus" ;;
     response_file) words '-type=o "-input=a b"\r\n-output=C:\\x\\"y' '\xff\xfe-\x00a\x00 \x00b\x00' ;;
     strip) cp "$linked"/{lld.so,patched.so,emit-relocs.so,fixed} "$amd"/{debug.o,v5.co} ../fixtures/debug/* "$corpus" ;;
+    tar_rewrite)
+      words '\0\1\2\3\0\4\2\0\x09\6'
+      for format in gnu pax v7; do
+        tar -C "$amd" --format="$format" -cf "$corpus/$format.tar" new.hipfb text.s
+      done ;;
     text) cp "$amd"/text.* "$corpus" ;;
     walk | rebuild)
       cp "$amd"/{m.hipfb,c2.o,rdc_new.o,bsd.a,kpack.so} "$nvidia"/{group.fatbin,hidden.o} "$corpus"

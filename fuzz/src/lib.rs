@@ -1,5 +1,6 @@
 //! Checks that several targets share.
 
+pub mod layers;
 pub mod rewrite;
 
 use std::hint::black_box;

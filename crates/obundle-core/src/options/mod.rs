@@ -44,6 +44,8 @@ pub struct Options {
     pub(crate) skips_version_control: bool,
     /// Whether container images are held to their digests, whatever the [`checks`](Self::checks).
     pub(crate) checks_digests: bool,
+    /// Whether a job that writes meets a file in a tar stream once, and its hard links follow.
+    pub(crate) edits_all_names_alike: bool,
     /// Set by a job that writes.
     pub(crate) indexes: Option<Arc<Indexes>>,
 }
@@ -51,7 +53,7 @@ pub struct Options {
 impl Options {
     /// Whether the job goes by the names of files, and by the packages that own them.
     pub(crate) fn lists_every_name(&self) -> bool {
-        self.lists_hard_links || self.indexes.is_some()
+        self.lists_hard_links || self.indexes.is_some() && !self.edits_all_names_alike
     }
 
     pub(crate) fn threads(&self) -> usize {

@@ -52,6 +52,9 @@ pub fn replace(
     settings: &Settings,
     monitor: &dyn Monitor,
 ) -> Result<Report> {
+    let mut settings = settings.clone();
+    settings.options.edits_all_names_alike = true;
+    let settings = &settings;
     let mut job = Job::start(path.as_ref(), destination, settings, &[], monitor)?;
     job.check_can_be_edited()?;
     let (position, index) = selector.find(job.input.file.location(), &job.survey.containers)?;

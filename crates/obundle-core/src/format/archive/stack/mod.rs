@@ -115,6 +115,18 @@ impl Stack {
             }
         }
         let mut links = Links::default();
+        // To a manifest, a name that is not listed is a link to the one that is.
+        for Inode { names } in &inodes {
+            let mut shown = names.iter().filter(|name| !name.is_hidden);
+            let Some(first) = shown.next() else { continue };
+            for name in shown.filter(|it| it.member.is_none() && it.path != first.path) {
+                links.insert(
+                    Path::new(""),
+                    name.path.clone(),
+                    &Path::new("/").join(&first.path),
+                );
+            }
+        }
         symlinks.retain(|link| tree.get(&link.path) == Some(&link.id));
         for link in &symlinks {
             let layer = &layers[link.id.0];
