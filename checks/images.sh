@@ -96,6 +96,15 @@ a_docker_archive() { round_trip docker-archive app:1 && crane validate --tarball
 an_oci_archive() { round_trip oci-archive 1; }
 zstd_layers() { round_trip oci 1 --dest-compress-format zstd:chunked --dest-force-compress-format; }
 
+# block LANGUAGE: that of the recipes for images.
+block() { sed -n '/^## Container images/,/^## CI/p' "$checks/../docs/recipes.md" | sed -n "/^\`\`\`$1/,/^\`\`\`\$/{/^\`/!p}"; }
+obundle() { "$obundle" "$@"; }
+
+the_commands_of_the_dockerfile() {
+  mkdir build && cd build && echo "$cache"/wheels/nvjpeg-cu12/*.whl >requirements.txt &&
+    eval "$(block dockerfile | tail -n +2)" && smaller app "$cache/unpacked/nvjpeg-cu12"
+}
+
 a_registry_round_trip() {
   local server port status
   crane registry serve --address 127.0.0.1:0 2>registry.log &
@@ -109,7 +118,9 @@ a_registry_round_trip() {
     crane pull "127.0.0.1:$port/app:1" pulled.tar &&
     "$obundle" prune --in-place pulled.tar "${options[@]}" && crane validate --tarball pulled.tar &&
     crane push pulled.tar "127.0.0.1:$port/app:small" &&
-    crane validate --remote "127.0.0.1:$port/app:small"
+    crane validate --remote "127.0.0.1:$port/app:small" && mkdir recipe && cd recipe &&
+    export IMAGE=127.0.0.1:$port/app:1 && eval "$(block sh)" && smaller image ../image &&
+    crane validate --remote "$IMAGE-gfx1030"
   status=$?
   kill "$server"
   return "$status"
@@ -171,7 +182,7 @@ if [[ ${2-} == --full ]]; then
 else
   options=(--keep gfx1030)
   dpkg-deb -x "$deb" rocrand && make_image rocrand 6
-  all+=(a_docker_archive an_oci_archive zstd_layers a_registry_round_trip
+  all+=(a_docker_archive an_oci_archive zstd_layers a_registry_round_trip the_commands_of_the_dockerfile
     dpkg_installs_a_rewritten_package dpkg_verifies_a_pruned_system
     micromamba_installs_rewritten_packages conda_doctor_passes_a_pruned_environment
     uv_installs_a_rewritten_wheel)
