@@ -1,6 +1,6 @@
 //! Tar streams and container images that are built from a fuzzer's bytes, and rewritten.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::io::{Read, Write};
 
 use obundle_core::{Cause, Destination, Settings};
@@ -25,7 +25,12 @@ const NAMES: [&str; 12] = [
 /// An entry for each two bytes: its name, and its kind and contents.
 pub fn layer(recipe: &[u8]) -> Vec<u8> {
     let mut builder = Builder::new(Vec::new());
-    for pair in recipe.chunks_exact(2) {
+    // A layer may not have one path twice.
+    let mut seen = HashSet::new();
+    for pair in recipe
+        .chunks_exact(2)
+        .filter(|it| seen.insert(usize::from(it[0]) % NAMES.len()))
+    {
         let pick = |byte: u8| NAMES[usize::from(byte) % NAMES.len()];
         let (name, other, mut header) = (pick(pair[0]), pick(pair[1] / 8), Header::new_gnu());
         let text = match name {

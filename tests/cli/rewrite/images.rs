@@ -252,3 +252,31 @@ fn a_damaged_file_in_a_sound_layer_is_copied() {
     let new = Layout::from_archive(&dir.read("out.tar"));
     assert_eq!(untar(&new.layers(0)[0]), items(&one));
 }
+
+#[test]
+fn a_pruned_image_has_lost_nothing_for_the_kept_gpu() {
+    let (dir, two, _) = libraries();
+    pruned(&dir, &Layout::of(&[gzip(&tar(&[file("k.so", two)]))]), "");
+    let diff = dir.run("diff --gpu gfx1100 --exit-code --fail-on-regression in.tar out.tar");
+    diff.succeeds();
+}
+
+#[test]
+fn a_replaced_image_is_one_under_all_its_hard_links() {
+    let dir = Dir::with(&["amd/old.hipfb", "amd/k906.co"]);
+    let replace = "replace -t gfx906 --with k906.co";
+    dir.run(&format!("{replace} old.hipfb -o new.hipfb"))
+        .succeeds();
+    let items = |name| {
+        let bundle = dir.read(name);
+        let record = file("p-1.dist-info/RECORD", record_line("b", &bundle));
+        vec![file("a", bundle), hard_link("b", "a"), record]
+    };
+    dir.write(
+        "in.tar",
+        Layout::of(&[gzip(&tar(&items("old.hipfb")))]).archive(),
+    );
+    dir.run(&format!("{replace} in.tar -o out.tar")).succeeds();
+    let new = Layout::from_archive(&dir.read("out.tar"));
+    assert_eq!(untar(&new.layers(0)[0]), items("new.hipfb"));
+}

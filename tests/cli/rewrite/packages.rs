@@ -86,6 +86,7 @@ fn the_lists_of_an_installed_tree_follow_a_file_that_is_named_alone() {
     assert_eq!(dir.text("root/var/lib/dpkg/info/k.md5sums"), md5sums(&one));
 }
 
+#[cfg(unix)]
 #[test]
 fn packages_are_judged_one_by_one_on_disk_and_in_an_image() {
     let (dir, two, one) = libraries();
@@ -96,16 +97,17 @@ fn packages_are_judged_one_by_one_on_disk_and_in_an_image() {
         file("site/p-1.dist-info/METADATA", "Name: by-pip\nVersion: 1\n"),
         file("site/p-1.dist-info/RECORD", "p.so,,\n"),
         file("site/p.so", &two),
-        file("lib/k.so", &one),
+        file("usr/lib/k.so", &one),
+        symlink("lib", "usr/lib"),
         file("var/lib/dpkg/info/by-dpkg:amd64.md5sums", md5sums(&one)),
         file("var/lib/dpkg/status", "Package: by-dpkg\nVersion: 3\n"),
     ];
     for (name, item) in &items {
-        let Item::File(contents) = item else {
-            unreachable!()
-        };
-        dir.write(format!("root/{name}"), contents);
+        if let Item::File(contents) = item {
+            dir.write(format!("root/{name}"), contents);
+        }
     }
+    std::os::unix::fs::symlink("usr/lib", dir.path("root/lib")).unwrap();
     let (lower, upper) = items.split_at(4);
     dir.write(
         "image",

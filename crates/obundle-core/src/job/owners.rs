@@ -64,8 +64,16 @@ impl Owners {
     pub fn add(&mut self, end: &FileEnd) -> bool {
         let (location, path) = (&end.location, end.location.path());
         let joined = location.joined_path();
-        self.records
-            .extend(Manifest::at(&joined).map(|it| (it, location.clone())));
+        if let Some(manifest) = Manifest::at(&joined) {
+            let is_new_root = self
+                .records
+                .last()
+                .is_none_or(|(last, _)| last.root != manifest.root);
+            if is_new_root && location.members().is_empty() && !wheel::is_record(&joined) {
+                self.add_links_in(&normalized(&manifest.root));
+            }
+            self.records.push((manifest, location.clone()));
+        }
         if let Some(text) = &end.metadata {
             // A copy, so that the archive can be let go of.
             self.texts.insert(joined.clone(), text.to_vec().into());
@@ -99,6 +107,20 @@ impl Owners {
         self.records_in_earlier_roots = self.records.len();
         self.roots.push((path.to_owned(), has_record));
         end.unopened > 0 && !has_record && !end.is_zip
+    }
+
+    /// Only those at the top of a system, such as `/lib`.
+    fn add_links_in(&mut self, root: &Path) {
+        for entry in fs::read_dir(Path::new(".").join(root))
+            .into_iter()
+            .flatten()
+            .flatten()
+        {
+            if let Ok(target) = fs::read_link(entry.path()) {
+                self.links
+                    .insert(root, root.join(entry.file_name()), &target);
+            }
+        }
     }
 
     fn read(&self, path: &Path) -> Vec<u8> {

@@ -3,6 +3,8 @@
 use std::iter;
 use std::sync::Arc;
 
+use crate::format::container_image::is_named_as_blob;
+
 /// A file's path within its input, with a slash before each component and each member.
 pub type FileKey = Arc<str>;
 
@@ -26,7 +28,11 @@ impl FileName {
     /// `root` is the input's own path.
     pub fn key(&self, root: &str) -> FileKey {
         let path = self.path.strip_prefix(root).unwrap_or(&self.path);
-        let names = iter::once(path).chain(self.members.iter().map(String::as_str));
+        // A layer's name changes with its contents.
+        let is_layer = |name: &str| is_named_as_blob(name.rsplit('/').next().unwrap_or(name));
+        let (outer, own) = self.members.split_at(self.members.len().saturating_sub(1));
+        let members = outer.iter().filter(|name| !is_layer(name)).chain(own);
+        let names = iter::once(path).chain(members.map(String::as_str));
         let parts = names.flat_map(|name| name.split(['/', '\\']));
         let parts = parts.filter(|part| !matches!(*part, "" | "."));
         parts

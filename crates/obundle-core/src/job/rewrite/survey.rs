@@ -296,7 +296,8 @@ fn is_fatal(input: &File, error: &Error) -> bool {
     let is_refusal = error.cause().refusal().is_some();
     let is_in_wheel =
         !error.location().members().is_empty() && input.load().is_ok_and(|bytes| is_zip(&bytes));
-    let is_unpacked = !error.location().unpacked_file_key().1.is_empty();
+    let ends_reading = matches!(error.cause(), Cause::OverLimit(over) if over.is_final);
+    let is_unpacked = !error.location().unpacked_file_key().1.is_empty() && !ends_reading;
     match input.is_directory() && input.layout().is_none() || is_unpacked {
         true => !is_refusal && error.cause().damage().is_none() && error.cause().limit().is_none(),
         false => !(is_refusal && is_in_wheel),

@@ -46,6 +46,8 @@ struct Name {
     member: Option<usize>,
     /// Whether a later layer deletes or replaces it.
     is_hidden: bool,
+    /// Whether its path still leads to it once all is unpacked, so that a new link can name it.
+    is_final: bool,
     /// The entry that would show if this one were gone.
     covers: Option<Id>,
 }
@@ -83,6 +85,7 @@ impl Stack {
                     path,
                     member: None,
                     is_hidden: false,
+                    is_final: true,
                 };
                 let inode = match &entry.kind {
                     Kind::HardLink(target) => inode_at.get(&layer.path_of(target)).copied(),
@@ -90,15 +93,14 @@ impl Stack {
                         inodes.push(Inode { names: Vec::new() });
                         Some(inodes.len() - 1)
                     }
-                    Kind::Symlink(_) => {
-                        symlinks.push(name);
-                        continue;
-                    }
                     _ => None,
                 };
                 if let Some(inode) = inode {
                     inode_at.insert(name.path.clone(), inode);
                     inodes[inode].names.push(name);
+                } else {
+                    inode_at.remove(&name.path);
+                    symlinks.extend(matches!(entry.kind, Kind::Symlink(_)).then_some(name));
                 }
             }
         }
@@ -107,7 +109,8 @@ impl Stack {
         for inode in &mut inodes {
             let first = member_count;
             for name in &mut inode.names {
-                name.is_hidden = is_image && tree.get(&name.path) != Some(&name.id);
+                name.is_final = tree.get(&name.path) == Some(&name.id);
+                name.is_hidden = is_image && !name.is_final;
                 if !name.is_hidden && (access.lists_hard_links || member_count == first) {
                     name.member = Some(member_count);
                     member_count += 1;

@@ -83,6 +83,7 @@ impl Stack {
             .filter(|inode| is_edited(inode) || rebuilder.is_manifest(inode))
             .filter(|inode| !early.contains(&inode.id()));
         let linkable = (self.inodes.iter().flat_map(|inode| &inode.names))
+            .filter(|name| name.is_final)
             .filter_map(|name| Some((name.id, first_member + name.member?)))
             .filter(|(_, member)| (parts.may_link)(*member));
         let mut writer = Writer {
@@ -254,6 +255,15 @@ impl Rebuilder<'_> {
         let is_link_to_data = |fate: &Fate| matches!(fate, Fate::HardLink(to) if *to == inode.id());
         if (fates.iter()).all(|(id, (fate, _))| *id == inode.id() || is_link_to_data(fate)) {
             fates.retain(|id, _| *id == inode.id());
+        }
+        for holder in inode.names.iter().filter(|name| !name.is_final) {
+            let contents = holders.iter().find(|it| it.0 == holder.id);
+            let contents = contents.and_then(|it| it.1.as_ref()).unwrap_or(&old);
+            for (fate, _) in fates.values_mut() {
+                if matches!(fate, Fate::HardLink(to) if *to == holder.id) {
+                    *fate = Fate::File(contents.clone().into());
+                }
+            }
         }
         Ok(fates)
     }
