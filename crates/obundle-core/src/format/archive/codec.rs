@@ -16,6 +16,8 @@ use crate::io::source::{Bytes, Spool};
 const MAX_XZ_MEMORY_KIB: u32 = 1 << 20;
 /// The largest that `zstd --long` writes.
 const MAX_ZSTD_WINDOW_LOG: u32 = 31;
+/// A tar file or a layer may have any size, so this is a level that keeps up with gzip.
+pub const ZSTD_LEVEL: i32 = 9;
 /// Each is deflated on its own, which costs about 0.1% in size.
 const GZIP_BLOCK_LEN: usize = 1 << 20;
 const GZIP_BLOCKS_AT_ONCE: usize = 16;

@@ -31,8 +31,11 @@ fn find(deb: &Bytes, start: &str) -> Result<Option<Part>, Cause> {
     Ok(None)
 }
 
+/// With the position of each layer in the archive, and any damage.
+type Opened = (Stack, Vec<usize>, Result<(), Cause>);
+
 /// The files come first, so that their hashes are known when the list is written.
-fn open(input: &Input<'_>) -> Result<(Stack, Vec<usize>, Result<(), Cause>), Cause> {
+fn open(input: &Input<'_>) -> Result<Opened, Cause> {
     let (mut layers, mut positions, mut endings) = (Vec::new(), Vec::new(), Ok(()));
     for (start, root) in [("data.tar", ""), ("control.tar", "DEBIAN")] {
         let Some((position, name, bytes)) = find(input.bytes, start)? else {

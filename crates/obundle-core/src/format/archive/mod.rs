@@ -3,7 +3,6 @@
 pub mod ar;
 mod codec;
 pub mod compressed;
-mod conda;
 pub mod deb;
 pub mod image;
 mod stack;

@@ -4,15 +4,13 @@ use std::ops::Range;
 
 use ::tar::Header;
 
+use super::codec::ZSTD_LEVEL;
 use super::image::{self, Store};
 use super::stack::Stack;
 use super::tar::{BLOCK_LEN, Tar};
 use crate::error::{Cause, Refusal};
 use crate::format::file::*;
 use crate::io::source::Rope;
-
-/// A tar file or a layer may have any size, so this is a level that keeps up with gzip.
-pub(super) const ZSTD_LEVEL: i32 = 9;
 
 pub struct Tarball;
 

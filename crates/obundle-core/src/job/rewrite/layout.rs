@@ -76,10 +76,10 @@ impl Input<'_> {
                         is_manifest,
                     })?;
                 }
-                Staged::Directory(copy) if metadata.is_file() => {
-                    if !is_removed && !written.contains(path) {
-                        copy.copy(names)?;
-                    }
+                Staged::Directory(copy)
+                    if metadata.is_file() && !is_removed && !written.contains(path) =>
+                {
+                    copy.copy(names)?
                 }
                 _ => {}
             }

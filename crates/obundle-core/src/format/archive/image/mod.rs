@@ -8,9 +8,9 @@ mod store;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::codec::ZSTD_LEVEL;
 use super::stack::{Layer, Stack};
 use super::tar::{Tar, digest};
-use super::tarball::ZSTD_LEVEL;
 use crate::error::{Cause, Resource};
 use crate::format::file::{Access, Contents, Member, Parts, Sink};
 use crate::wording::grouped;

@@ -7,8 +7,8 @@ use std::path::Path;
 use serde_json::Value;
 
 use crate::error::{Cause, Resource};
+use crate::format::archive::codec::ZSTD_LEVEL;
 use crate::format::archive::tar::{Entry, Headers, Kind, Rewriter, Tar, digest};
-use crate::format::archive::tarball::ZSTD_LEVEL;
 use crate::format::file::Access;
 use crate::io::os::within_root;
 use crate::io::source::{Bytes, Rope};

@@ -1,7 +1,7 @@
 //! Tar streams that are unpacked into one tree: an image's layers, a package's two halves, or a
 //! tar file on its own. Their files are listed as the members of one package.
 
-mod rebuild;
+mod fates;
 mod write;
 
 use std::collections::{BTreeMap, HashMap};

@@ -1,29 +1,111 @@
 //! Rewrites the layers in which something changes, a few members at a time.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
+use std::path::Path;
 
 use rayon::prelude::*;
 
-use super::rebuild::{Fate, Fates, Rebuilder};
-use super::{Id, Inode};
-use crate::error::Cause;
+use super::fates::{Fate, Fates, Rebuilder};
+use super::{Id, Inode, Name, Stack};
+use crate::error::{Cause, Refusal};
 use crate::format::archive::tar::{Entry, Headers, Kind, Rewriter, Written, digest, whiteout};
+use crate::format::container::Change;
+use crate::format::file::Parts;
 use crate::io::source::{Bytes, Rope};
+use crate::package::Changes;
 
 /// Entries that lie within this many bytes are rebuilt side by side.
 const WINDOW_LEN: u64 = 16 << 20;
 
-pub struct Writer<'a> {
-    pub rebuilder: &'a Rebuilder<'a>,
-    /// The files that have yet to be rebuilt.
-    pub pending: BTreeMap<Id, &'a Inode>,
-    /// Those of the entries that have yet to be written.
-    pub fates: Fates,
-    /// The entries that may become hard links, with their positions among the parts.
-    pub linkable: BTreeMap<Id, usize>,
-    pub zstd_level: i32,
+#[derive(Default)]
+pub struct Restacked {
+    /// `None` for a layer that keeps its bytes.
+    pub layers: Vec<Option<Written>>,
+    /// By how many KiB the unpacked files have grown, each rounded up.
     pub growth_in_kib: i64,
+    pub remarks: Vec<String>,
+}
+
+impl Stack {
+    /// `first_member` is the position of its first member among the parts.
+    pub fn rebuild(
+        &self,
+        parts: &Parts<'_>,
+        first_member: usize,
+        zstd_level: i32,
+    ) -> Result<Restacked, Cause> {
+        let intent = |name: &Name| match name.member {
+            Some(member) => (parts.intent)(first_member + member),
+            None => Change::Keep,
+        };
+        let is_edited = |inode: &Inode| inode.names.iter().any(|it| !intent(it).is_keep());
+        let edited = self.inodes.iter().filter(|inode| is_edited(inode));
+        let (manifests, early) = self.manifests_of(edited)?;
+        let rebuilder = Rebuilder {
+            stack: self,
+            parts,
+            first_member,
+            changes: Changes::in_archive(&manifests, self.links.clone()),
+            manifests: manifests.into_iter().map(|(it, id)| (id, it)).collect(),
+        };
+
+        let mut fates = rebuilder.rebuild_early(&early)?;
+        let mut restacked = Restacked::default();
+        let names = self.inodes.iter().flat_map(|inode| &inode.names);
+        let removed = names.filter(|name| matches!(intent(name), Change::Remove));
+        let removed: HashSet<&Path> = removed.map(|name| &*name.path).collect();
+        let is_dangling = |link: &&Name| removed.contains(&*self.links.resolve(&link.path));
+        for link in self.symlinks.iter().filter(is_dangling) {
+            if (parts.removes_link)(&link.path) {
+                fates.insert(link.id, (Fate::Remove, link.covers));
+            } else {
+                let remark = format!("{} links to a file that was left out", link.path.display());
+                restacked.remarks.push(remark);
+            }
+        }
+
+        let early: HashSet<Id> = early.iter().map(|inode| inode.id()).collect();
+        let pending = (self.inodes.iter())
+            .filter(|inode| is_edited(inode) || rebuilder.is_manifest(inode))
+            .filter(|inode| !early.contains(&inode.id()));
+        let linkable = (self.inodes.iter().flat_map(|inode| &inode.names))
+            .filter(|name| name.is_final)
+            .filter_map(|name| Some((name.id, first_member + name.member?)))
+            .filter(|(_, member)| (parts.may_link)(*member));
+        let mut writer = Writer {
+            rebuilder: &rebuilder,
+            pending: pending.map(|inode| (inode.id(), inode)).collect(),
+            fates,
+            linkable: linkable.collect(),
+            zstd_level,
+            growth_in_kib: 0,
+        };
+        for layer in 0..self.layers.len() {
+            restacked.layers.push(writer.layer(layer)?);
+        }
+        restacked.growth_in_kib = writer.growth_in_kib;
+
+        let growth = (self.layers.iter().zip(&restacked.layers))
+            .filter_map(|(old, new)| Some((old, new.as_ref()?)))
+            .map(|(old, new)| new.stored.len() as i64 - old.tar.stored.len() as i64);
+        if parts.must_shrink && growth.sum::<i64>() > 0 {
+            return Err(Refusal::WouldGrow.into());
+        }
+        Ok(restacked)
+    }
+}
+
+struct Writer<'a> {
+    rebuilder: &'a Rebuilder<'a>,
+    /// The files that have yet to be rebuilt.
+    pending: BTreeMap<Id, &'a Inode>,
+    /// Those of the entries that have yet to be written.
+    fates: Fates,
+    /// The entries that may become hard links, with their positions among the parts.
+    linkable: BTreeMap<Id, usize>,
+    zstd_level: i32,
+    growth_in_kib: i64,
 }
 
 /// Some old bytes of a layer.
@@ -57,7 +139,7 @@ impl Writer<'_> {
     }
 
     /// `None` if it keeps its bytes.
-    pub fn layer(&mut self, layer: usize) -> Result<Option<Written>, Cause> {
+    fn layer(&mut self, layer: usize) -> Result<Option<Written>, Cause> {
         if self.next(layer, 0).is_none() {
             return Ok(None);
         }

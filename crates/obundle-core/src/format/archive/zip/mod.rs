@@ -1,14 +1,15 @@
 //! Zip files, such as wheels.
 
-pub(super) mod read;
-pub(super) mod write;
+mod conda;
+mod read;
+mod write;
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::conda::Conda;
 use crate::error::{Cause, Refusal, Resource};
 use crate::format::file::*;
+use conda::Conda;
 
 pub struct Zip;
 

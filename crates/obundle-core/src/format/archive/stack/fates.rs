@@ -6,10 +6,8 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 
-use super::write::Writer;
 use super::{Id, Inode, Name, Stack};
-use crate::error::{Cause, Refusal};
-use crate::format::archive::tar::Written;
+use crate::error::Cause;
 use crate::format::container::Change;
 use crate::format::file::Parts;
 use crate::io::source::{Bytes, Rope, Spool};
@@ -22,95 +20,20 @@ pub(super) enum Fate {
     HardLink(Id),
 }
 
-#[derive(Default)]
-pub struct Restacked {
-    /// `None` for a layer that keeps its bytes.
-    pub layers: Vec<Option<Written>>,
-    /// By how many KiB the unpacked files have grown, each rounded up.
-    pub growth_in_kib: i64,
-    pub remarks: Vec<String>,
-}
-
 pub(super) struct Rebuilder<'a> {
     pub stack: &'a Stack,
     pub parts: &'a Parts<'a>,
     /// The position of this stack's first member among the parts.
-    first_member: usize,
+    pub first_member: usize,
     /// Those that list a file which may change.
-    manifests: HashMap<Id, Manifest>,
-    changes: Changes,
+    pub manifests: HashMap<Id, Manifest>,
+    pub changes: Changes,
 }
 
 impl Stack {
-    pub fn rebuild(
-        &self,
-        parts: &Parts<'_>,
-        first_member: usize,
-        zstd_level: i32,
-    ) -> Result<Restacked, Cause> {
-        let intent = |name: &Name| match name.member {
-            Some(member) => (parts.intent)(first_member + member),
-            None => Change::Keep,
-        };
-        let is_edited = |inode: &Inode| inode.names.iter().any(|it| !intent(it).is_keep());
-        let edited = self.inodes.iter().filter(|inode| is_edited(inode));
-        let (manifests, early) = self.manifests_of(edited)?;
-        let rebuilder = Rebuilder {
-            stack: self,
-            parts,
-            first_member,
-            changes: Changes::in_archive(&manifests, self.links.clone()),
-            manifests: manifests.into_iter().map(|(it, id)| (id, it)).collect(),
-        };
-
-        let mut fates = rebuilder.rebuild_early(&early)?;
-        let mut restacked = Restacked::default();
-        let names = self.inodes.iter().flat_map(|inode| &inode.names);
-        let removed = names.filter(|name| matches!(intent(name), Change::Remove));
-        let removed: HashSet<&Path> = removed.map(|name| &*name.path).collect();
-        let is_dangling = |link: &&Name| removed.contains(&*self.links.resolve(&link.path));
-        for link in self.symlinks.iter().filter(is_dangling) {
-            if (parts.removes_link)(&link.path) {
-                fates.insert(link.id, (Fate::Remove, link.covers));
-            } else {
-                let remark = format!("{} links to a file that was left out", link.path.display());
-                restacked.remarks.push(remark);
-            }
-        }
-
-        let early: HashSet<Id> = early.iter().map(|inode| inode.id()).collect();
-        let pending = (self.inodes.iter())
-            .filter(|inode| is_edited(inode) || rebuilder.is_manifest(inode))
-            .filter(|inode| !early.contains(&inode.id()));
-        let linkable = (self.inodes.iter().flat_map(|inode| &inode.names))
-            .filter(|name| name.is_final)
-            .filter_map(|name| Some((name.id, first_member + name.member?)))
-            .filter(|(_, member)| (parts.may_link)(*member));
-        let mut writer = Writer {
-            rebuilder: &rebuilder,
-            pending: pending.map(|inode| (inode.id(), inode)).collect(),
-            fates,
-            linkable: linkable.collect(),
-            zstd_level,
-            growth_in_kib: 0,
-        };
-        for layer in 0..self.layers.len() {
-            restacked.layers.push(writer.layer(layer)?);
-        }
-        restacked.growth_in_kib = writer.growth_in_kib;
-
-        let growth = (self.layers.iter().zip(&restacked.layers))
-            .filter_map(|(old, new)| Some((old, new.as_ref()?)))
-            .map(|(old, new)| new.stored.len() as i64 - old.tar.stored.len() as i64);
-        if parts.must_shrink && growth.sum::<i64>() > 0 {
-            return Err(Refusal::WouldGrow.into());
-        }
-        Ok(restacked)
-    }
-
     /// The manifests that have to follow, and what has to be rebuilt ahead of its turn, in order.
     #[allow(clippy::type_complexity)]
-    fn manifests_of<'a>(
+    pub(super) fn manifests_of<'a>(
         &'a self,
         edited: impl Iterator<Item = &'a Inode>,
     ) -> Result<(Vec<(Manifest, Id)>, Vec<&'a Inode>), Cause> {
@@ -175,7 +98,7 @@ impl Rebuilder<'_> {
             && !self.is_manifest(inode)
     }
 
-    fn rebuild_early(&self, inodes: &[&Inode]) -> Result<Fates, Cause> {
+    pub fn rebuild_early(&self, inodes: &[&Inode]) -> Result<Fates, Cause> {
         let (mut fates, mut spool, mut ranges) = (Fates::new(), Spool::default(), Vec::new());
         for inode in inodes {
             let old = (!self.goes(inode)).then(|| self.stack.read(inode));

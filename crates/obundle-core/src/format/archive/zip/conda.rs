@@ -1,9 +1,9 @@
 //! `.conda` packages: a zip file with one tar stream for `info/`, and one for the other files.
 
-use super::stack::Stack;
-use super::tar::Tar;
-use super::zip::{read, write};
+use super::{read, write};
 use crate::error::Cause;
+use crate::format::archive::stack::Stack;
+use crate::format::archive::tar::Tar;
 use crate::format::container::Change;
 use crate::format::file::*;
 
