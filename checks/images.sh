@@ -144,8 +144,8 @@ dpkg_verifies_a_pruned_system() {
 }
 
 create() {
-  micromamba create -qy --offline --no-deps --safety-checks enabled --extra-safety-checks -p "$work/$2" \
-    "file://$1#$(md5sum <"$1" | cut -c -32)"
+  printf '@EXPLICIT\nfile://%s#%s\n' "$1" "$(md5sum <"$1" | cut -c -32)" >explicit.txt &&
+    micromamba create -qy --offline --safety-checks enabled --extra-safety-checks -p "$work/$2" -f explicit.txt
 }
 conda_finds_no_fault() {
   conda doctor -p "$work/$1" altered-files missing-files | tee doctor.log &&
