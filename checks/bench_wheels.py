@@ -48,7 +48,8 @@ def main() -> int:
     for level, pairs, target in levels:
         name = f"shrink --level {level}"
         with score.check(name, quiet=True):
-            own: Command = [obundle, "shrink", ONNXRUNTIME, "--level", str(level), "-o", "out"]
+            options = ["--rocm", "6.2", "--level", str(level), "-o", "out"]
+            own: Command = [obundle, "shrink", ONNXRUNTIME, *options]
             peer: Command = ["zstd", f"-{level}", "--long=27", "-T2", "-q", ONNXRUNTIME, "-o", "z"]
             peak = race(name, ONNXRUNTIME, own, peer, pairs, target)
             require(peak < MAX_SHRINK_MB, "too much memory")

@@ -61,7 +61,7 @@ def main() -> int:
             with score.check(f"{gpu}: no NVIDIA package is blamed"):
                 check_nvidia(obundle, site, gpu)
         with score.check("gfx950: amd-aiter passes"):
-            expect_equal(packages(obundle, site, "gfx950")["amd-aiter"]["verdict"], "selective")
+            expect_equal(packages(obundle, site, "gfx950")["amd-aiter"]["verdict"], "native")
         with score.check("MI300X: cupy-rocm-4-3 is blamed, and comes first"):
             name, worst = next(iter(packages(obundle, site, "MI300X").items()))
             expect_equal((name, worst["verdict"], len(worst["files"])), ("cupy-rocm-4-3", "no", 3))

@@ -153,18 +153,19 @@ def cases(full: bool) -> list[Case]:
     linked: list[Judge] = [runtime_sees_the_same, keeps_its_build_id]
     loadable = [*linked, loads_also_when_stripped]
     unpacked, rocm_6 = CACHE / "unpacked", ("--rocm", "6.2")
+    driver_550 = ("--driver", "550")
     small = [
         Case(corpus.ROCRAND.path, [*loadable, bundler_agrees, readobj_agrees], rocm_6),
-        Case(corpus.JAX_LINALG_6.path, [*linked, bundler_agrees]),
-        Case(corpus.NVJPEG_12.path, [*loadable, cuobjdump_agrees]),
-        Case(unpacked / "nvjpeg-cu12-windows/nvidia/nvjpeg/bin/nvjpeg64_12.dll", [dll_agrees]),
-        Case(wheel("nvjpeg-cu12"), [pip_installs_it]),
+        Case(corpus.JAX_LINALG_6.path, [*linked, bundler_agrees], rocm_6),
+        Case(corpus.NVJPEG_12.path, [*loadable, cuobjdump_agrees], driver_550),
+        Case(unpacked / "nvjpeg-cu12-windows/nvidia/nvjpeg/bin/nvjpeg64_12.dll", [dll_agrees], driver_550),
+        Case(wheel("nvjpeg-cu12"), [pip_installs_it], driver_550),
     ]
     large = [
-        Case(ONNXRUNTIME, [*linked, readobj_agrees], max_mb=37),
-        Case(wheel("onnxruntime-rocm"), [pip_installs_it], max_mb=35),
+        Case(ONNXRUNTIME, [*linked, readobj_agrees], rocm_6, max_mb=37),
+        Case(wheel("onnxruntime-rocm"), [pip_installs_it], rocm_6, max_mb=35),
         Case(corpus.ROCSPARSE.path, [*loadable, readobj_agrees], rocm_6, max_mb=135),
-        Case(NCCL, [*loadable, cuobjdump_agrees], max_mb=290),
+        Case(NCCL, [*loadable, cuobjdump_agrees], driver_550, max_mb=290),
     ]
     return small + large if full else small
 

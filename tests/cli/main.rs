@@ -12,6 +12,7 @@ mod inspect;
 mod manual;
 #[cfg(unix)]
 mod packager;
+mod released;
 mod rewrite;
 mod util;
 mod versions;
