@@ -219,3 +219,12 @@ fn the_size_limit_holds_for_one_member_at_a_time() {
         .env("OBUNDLE_MAX_SIZE", limit);
     list.run().succeeds();
 }
+
+#[test]
+fn an_unread_member_is_not_taken_for_one_without_code() {
+    let (dir, two, _) = libraries();
+    dir.write("in", tar(&[file("k.so", &two[..two.len() / 2])]));
+    dir.run(&format!("{PRUNE} in -o out"))
+        .exits(2)
+        .says("in(k.so)");
+}

@@ -70,6 +70,15 @@ impl Job<'_> {
         for (index, gpu) in keeper.gpus.iter().enumerate().take(named_gpus) {
             let judgements = || self.survey.files.iter().map(|file| file.judge(index, gpu));
             if !judgements().any(|judgement| judgement.has_code) {
+                // The code may be in a member that went unread.
+                if let Some(error) = self
+                    .survey
+                    .unread
+                    .iter()
+                    .find(|it| it.location().is_placed())
+                {
+                    return Err(error.clone());
+                }
                 let worst = judgements().max_by_key(|judgement| judgement.verdict);
                 return no_code(
                     gpu_label(gpu),
