@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Takes the stacks of stacks.sh to their floor for one GPU, and has real runtimes judge the results.
+"""Takes the stacks of stacks.sh to their floor for one GPU. Real runtimes judge the results.
 
 bench_stacks.py target/release/obundle STACKS [--only rocm] [--no-baseline]
 
@@ -157,8 +157,12 @@ def check_torch(obundle: Obundle, score: Score, old: Path, new: Path) -> None:
             loads: list[str | Path] = [RUNTIMES / "loads.py", "--runtime", "cuda-595"]
             images = []
             for tree in (old, new):
-                text, _ = capture([*loads, "--gpu", "sm_90", next(tree.rglob(name))], statuses=(0, 1))
-                images.append([(it["image"], it["resolved"]) for it in json.loads(text)["containers"]])
+                text, _ = capture(
+                    [*loads, "--gpu", "sm_90", next(tree.rglob(name))], statuses=(0, 1)
+                )
+                images.append(
+                    [(it["image"], it["resolved"]) for it in json.loads(text)["containers"]]
+                )
             require(any(resolved for _, resolved in images[0]), "the original loads nothing")
             require(images[0] == images[1], "other images are loaded")
     for gpu in ("A100", "B200"):
