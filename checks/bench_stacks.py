@@ -115,8 +115,9 @@ def prune(obundle: Obundle, score: Score, job: Job, old: Path, new: Path, baseli
 def check_rocm(obundle: Obundle, score: Score, old: Path, new: Path) -> None:
     def probe(gpu: str, *settings: str) -> None:
         run(RUNTIMES / "rocblas.py", new, gpu, *settings)
-        # Debian's hipBLASLt has no files for gfx1030.
-        if gpu != "gfx1030":
+        # Debian's hipBLASLt has no files for gfx1030, and ships compressed bundles, which its
+        # comgr's cache mixes up.
+        if settings and gpu != "gfx1030":
             run(RUNTIMES / "rocblas.py", new, gpu, "--hipblaslt", *settings)
 
     with score.check(f"rocm: rocBLAS and hipBLASLt find their kernels on {ROCM.gpu}"):

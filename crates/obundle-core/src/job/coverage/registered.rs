@@ -18,7 +18,10 @@ pub(super) struct Unmatched<'a> {
 
 /// rocPRIM registers an instance of a template for each target that it knows, and launches only the
 /// GPU's own. So an instance is no fault if the images have others, all of which are registered.
-pub(super) fn unmatched<'a>(containers: &[&'a Assessment]) -> Unmatched<'a> {
+///
+/// A prune empties the fatbins that are only for other GPUs, and their kernels stay registered. So
+/// with `has_emptied`, a kernel that no image has is not taken for misnamed.
+pub(super) fn unmatched<'a>(containers: &[&'a Assessment], has_emptied: bool) -> Unmatched<'a> {
     let mut unmatched = Unmatched::default();
     let runs = || containers.iter().flat_map(|it| &it.host_names);
     let registered: HashSet<&Name> = runs().flatten().collect();
@@ -43,7 +46,9 @@ pub(super) fn unmatched<'a>(containers: &[&'a Assessment]) -> Unmatched<'a> {
             .filter(|it| !kernels.contains(it) && seen.insert(*it))
         {
             let family = family(name).unwrap_or_default();
-            if renamed.contains(family) {
+            if renamed.contains(family) && has_emptied {
+                unmatched.absent.push(name);
+            } else if renamed.contains(family) {
                 unmatched.misnamed.push(name);
             } else if has_kernels && !families.contains(family) && is_kernel(name) {
                 unmatched.absent.push(name);
