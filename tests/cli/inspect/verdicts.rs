@@ -210,6 +210,12 @@ fn a_kernel_that_the_host_registers_under_another_name_is_missing() {
 }
 
 #[test]
+fn an_instance_for_another_target_may_have_another_name() {
+    let dir = Dir::with(&["runtimes/per_target.so"]);
+    assert_eq!(verdict(&dir, "per_target.so -g gfx908"), "native");
+}
+
+#[test]
 fn a_library_without_its_device_link_does_not_load() {
     let dir = with_fixtures();
     dir.run("check nvidia/rdc.o -g sm_90").succeeds();

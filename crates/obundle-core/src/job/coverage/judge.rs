@@ -121,8 +121,7 @@ impl<T> AssessedFile<T> {
         let mut judgement = combine(offers.collect(), gpu);
         judgement.role = role(&relevant);
         if judgement.has_code {
-            let has_emptied = containers().any(|it| it.images.is_empty() && !it.is_prelink);
-            judgement.add_unmatched(&unmatched(&relevant, has_emptied));
+            judgement.add_unmatched(&unmatched(&relevant));
         }
         if !has_vendor {
             judgement.is_other_vendor = true;

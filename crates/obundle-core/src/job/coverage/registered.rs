@@ -18,10 +18,7 @@ pub(super) struct Unmatched<'a> {
 
 /// rocPRIM registers an instance of a template for each target that it knows, and launches only the
 /// GPU's own. So an instance is no fault if the images have others, all of which are registered.
-///
-/// A prune empties the fatbins that are only for other GPUs, and their kernels stay registered. So
-/// with `has_emptied`, a kernel that no image has is not taken for misnamed.
-pub(super) fn unmatched<'a>(containers: &[&'a Assessment], has_emptied: bool) -> Unmatched<'a> {
+pub(super) fn unmatched<'a>(containers: &[&'a Assessment]) -> Unmatched<'a> {
     let mut unmatched = Unmatched::default();
     let runs = || containers.iter().flat_map(|it| &it.host_names);
     let registered: HashSet<&Name> = runs().flatten().collect();
@@ -36,6 +33,7 @@ pub(super) fn unmatched<'a>(containers: &[&'a Assessment], has_emptied: bool) ->
     let of_libraries = containers.iter().filter(|it| it.is_registered);
     let of_libraries: HashSet<&Name> = of_libraries.flat_map(|it| it.kernels()).collect();
     let unregistered = of_libraries.difference(&registered);
+    let unregistered = unregistered.filter(|name| !is_for_one_target(name));
     let renamed: HashSet<_> = unregistered.filter_map(|name| family(name)).collect();
     let mut seen = HashSet::new();
     for run in runs() {
@@ -46,9 +44,7 @@ pub(super) fn unmatched<'a>(containers: &[&'a Assessment], has_emptied: bool) ->
             .filter(|it| !kernels.contains(it) && seen.insert(*it))
         {
             let family = family(name).unwrap_or_default();
-            if renamed.contains(family) && has_emptied {
-                unmatched.absent.push(name);
-            } else if renamed.contains(family) {
+            if renamed.contains(family) {
                 unmatched.misnamed.push(name);
             } else if has_kernels && !families.contains(family) && is_kernel(name) {
                 unmatched.absent.push(name);
@@ -56,6 +52,12 @@ pub(super) fn unmatched<'a>(containers: &[&'a Assessment], has_emptied: bool) ->
         }
     }
     unmatched
+}
+
+/// The name of such an instance of rocPRIM's has a wave size in it. The two passes of the compiler
+/// agree on that only for the targets that the GPU could pick.
+fn is_for_one_target(name: &Name) -> bool {
+    name.as_str().contains("11target_arch")
 }
 
 /// Device variables are registered by name too, and have no parameters.
