@@ -158,9 +158,10 @@ def check_torch(obundle: Obundle, score: Score, old: Path, new: Path) -> None:
             loads: list[str | Path] = [RUNTIMES / "loads.py", "--runtime", "cuda-595"]
             images = []
             for tree in (old, new):
-                text, _ = capture(
-                    [*loads, "--gpu", "sm_90", next(tree.rglob(name))], statuses=(0, 1)
-                )
+                library = next(tree.rglob(name))
+                # It does not start without the real libc10.
+                beside = ["--libraries", str(library.parent)] * (name == "libtorch_cuda.so")
+                text, _ = capture([*loads, "--gpu", "sm_90", *beside, library], statuses=(0, 1))
                 images.append(
                     [(it["image"], it["resolved"]) for it in json.loads(text)["containers"]]
                 )

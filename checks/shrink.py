@@ -158,7 +158,11 @@ def cases(full: bool) -> list[Case]:
         Case(corpus.ROCRAND.path, [*loadable, bundler_agrees, readobj_agrees], rocm_6),
         Case(corpus.JAX_LINALG_6.path, [*linked, bundler_agrees], rocm_6),
         Case(corpus.NVJPEG_12.path, [*loadable, cuobjdump_agrees], driver_550),
-        Case(unpacked / "nvjpeg-cu12-windows/nvidia/nvjpeg/bin/nvjpeg64_12.dll", [dll_agrees], driver_550),
+        Case(
+            unpacked / "nvjpeg-cu12-windows/nvidia/nvjpeg/bin/nvjpeg64_12.dll",
+            [dll_agrees],
+            driver_550,
+        ),
         Case(wheel("nvjpeg-cu12"), [pip_installs_it], driver_550),
     ]
     large = [

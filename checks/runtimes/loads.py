@@ -154,10 +154,15 @@ def loads(
     *,
     device: int = 0,
     by_path: bool = False,
+    libraries: Sequence[Path] = (),
     settings: dict[str, str] | None = None,
+    hints: dict[str, str] | None = None,
     timeout: float = 300,
 ) -> Result:
-    """Hands a library, object, archive, container or image to a runtime with these GPUs."""
+    """Hands a library, object, archive, container or image to a runtime with these GPUs.
+
+    Calls on forms of one library can share `hints`, which saves most starts of the runtime.
+    """
     result = Result(runtime.name, list(gpus))
     with tempfile.TemporaryDirectory() as directory:
         work = Path(directory)
@@ -175,18 +180,22 @@ def loads(
                 library.symlink_to(file)
             else:
                 link(file, library)
+            env["LD_LIBRARY_PATH"] += "".join(f":{folder.resolve()}" for folder in libraries)
             result.stubbed = stub_dependencies(library, runtime, env)
             env["PROBE_UNDEFINED"] = str(work / "lib/undefined.so")
             how, file = "library", library
 
         env |= settings or {}
-        hints = 0
+        # See write_hint in probe_hip.c.
+        hints = {} if hints is None else hints
+        for name, value in hints.items():
+            (work / name).symlink_to(value)
         while True:
             status, output = runtime.probe(how, [file], env, timeout)
-            # See write_hint in probe_hip.c.
-            known, hints = hints, sum(name.startswith("hint") for name in os.listdir(work))
-            if status >= 0 or hints == known:
+            found = {path.name: os.readlink(path) for path in work.glob("hint*")}
+            if found == hints:
                 break
+            hints.update(found)
         read_events(work, result)
         last_words = last_line(output)
         if settings:
@@ -217,6 +226,14 @@ def main() -> int:
     parser.add_argument("--device", type=int, default=0, help="which of the GPUs is asked")
     parser.add_argument("--by-path", action="store_true", help="give a bare file by its name")
     parser.add_argument(
+        "--libraries",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FOLDER",
+        help="where to find what a library needs, if it does not start with empty stand-ins",
+    )
+    parser.add_argument(
         "--env",
         action="append",
         default=[],
@@ -233,6 +250,7 @@ def main() -> int:
             args.file,
             device=args.device,
             by_path=args.by_path,
+            libraries=args.libraries,
             settings=dict(setting.split("=", 1) for setting in args.env),
             timeout=args.timeout,
         )
