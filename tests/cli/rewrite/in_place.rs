@@ -88,6 +88,12 @@ fn at_every_step(fault: &str, judge: impl Fn(&Dir, &Outcome, [&Tree; 2], &str)) 
         dir.text(RECORD),
         record(&dir, &["pkg/a.so", "pkg/sub/b.so", "pkg/twin.so"])
     );
+    // This machine's own dpkg may have thousands of lists, which are only read.
+    let (_, opens) = traced(&installed(), "-e trace=openat", PRUNE);
+    let is_foreign = |step: usize| {
+        let line = opens.lines().nth(step - 1);
+        line.is_some_and(|it| it.contains("\"/var/lib/dpkg/info/"))
+    };
     for calls in WRITING_CALLS {
         let mut count = 0;
         // The main thread opens more files than the others, and so always comes first.
@@ -95,7 +101,7 @@ fn at_every_step(fault: &str, judge: impl Fn(&Dir, &Outcome, [&Tree; 2], &str)) 
             .into_iter()
             .filter(|it| it.is_empty() || calls != "openat")
         {
-            for step in 1.. {
+            for step in (1..).filter(|step| calls != "openat" || !is_foreign(*step)) {
                 let dir = installed();
                 let options =
                     format!("{follow} -e trace={calls} -e inject={calls}:{fault}:when={step}");

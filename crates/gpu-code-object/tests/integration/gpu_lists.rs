@@ -29,8 +29,9 @@ fn build_systems_lists_say_which_code_they_want() {
         ("Turing Ampere", "sm_75 compute_75 sm_80 sm_86 compute_86"),
         (
             "80-real;86;90a;100f-virtual",
-            "sm_80 sm_86 sm_90 compute_100f",
+            "sm_80 sm_86 compute_86 sm_90 compute_90a compute_100f",
         ),
+        ("80;86;90a", "sm_80 sm_86 sm_90"),
         ("compute_90,native", "compute_90 native"),
         ("\u{feff}8.0\r\n8.0\r\n", "sm_80"),
         ("export TORCH_CUDA_ARCH_LIST=\"7.5 8.0\"", "sm_75 sm_80"),

@@ -12,6 +12,7 @@ pub mod wheel;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
+use std::ffi::OsStr;
 use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
@@ -166,15 +167,20 @@ impl Manifest {
     /// The manifests outside of `real_path` that list it, or something under it.
     pub fn around(real_path: &Path) -> io::Result<Vec<Manifest>> {
         let mut paths = BTreeSet::new();
+        let name = real_path.file_name().unwrap_or_default();
         for directory in real_path.ancestors().skip(1) {
-            for format in FORMATS {
-                let found = format.installed_in(directory)?;
-                paths.extend(found.iter().filter_map(|path| path.canonicalize().ok()));
+            // A system has thousands of lists, and none has anything in its temporary directory.
+            let is_temporary = real_path.starts_with(directory.join("tmp"));
+            for format in (FORMATS.iter()).filter(|it| !(it.is_system_wide() && is_temporary)) {
+                for path in format.installed_in(directory)? {
+                    if !format.is_system_wide() || mentions(&path, name)? {
+                        paths.extend(path.canonicalize());
+                    }
+                }
             }
         }
         paths.retain(|path| path.is_file() && !path.starts_with(real_path));
         let is_inside = |path: &Path| path.starts_with(real_path);
-        let name = real_path.file_name().unwrap_or_default();
         let mut manifests = Vec::new();
         for manifest in paths.iter().filter_map(|path| Manifest::at(path)) {
             let text = if_accessible(std::fs::read(&manifest.path))?.unwrap_or_default();
@@ -185,9 +191,7 @@ impl Manifest {
                     || (path.iter().any(|it| it == name) || follows_links && path.is_symlink())
                         && path.canonicalize().is_ok_and(|it| is_inside(&it))
             };
-            let may_list =
-                follows_links || memchr::memmem::find(&text, name.as_encoded_bytes()).is_some();
-            if may_list && manifest.owns(&text).any(leads_inside) {
+            if manifest.owns(&text).any(leads_inside) {
                 manifests.push(manifest);
             }
         }
@@ -253,6 +257,11 @@ fn if_accessible<T>(result: io::Result<T>) -> io::Result<Option<T>> {
         }
         result => result.map(Some),
     }
+}
+
+fn mentions(list: &Path, name: &OsStr) -> io::Result<bool> {
+    let text = if_accessible(std::fs::read(list))?.unwrap_or_default();
+    Ok(memchr::memmem::find(&text, name.as_encoded_bytes()).is_some())
 }
 
 /// The entries of `directory` whose names hold `word`.
