@@ -72,7 +72,6 @@ seed() {
   esac
 }
 
-cargo fuzz build --fuzz-dir . -s none
 passed=0 failed=0
 for target; do
   corpus=corpus/$target
