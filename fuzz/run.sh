@@ -57,7 +57,7 @@ seed() {
     pe_rewrite) cp "$linked"/*.{dll,obj} "$nvidia"/w.dll "$corpus" ;;
     ptx) cp "$nvidia"/*.ptx "$nvidia"/expected/*.ptx "$corpus" ;;
     response_file) words '-type=o "-input=a b"\r\n-output=C:\\x\\"y' '\xff\xfe-\x00a\x00 \x00b\x00' ;;
-    strip) cp "$linked"/{lld.so,patched.so,emit-relocs.so,fixed} "$amd"/{debug.o,v5.co} ../fixtures/debug/* "$corpus" ;;
+    strip) cp "$linked"/{lld.so,emit-relocs.so,fixed} "$amd"/{debug.o,v5.co} ../fixtures/debug/* "$corpus" ;;
     tar_rewrite)
       words '\0\1\2\3\0\4\2\0\x09\6'
       for format in gnu pax v7; do

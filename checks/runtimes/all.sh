@@ -35,5 +35,6 @@ large gfx90a 6.2 /usr/lib/x86_64-linux-gnu/librocrand.so.1 \
   "$wheels"/onnxruntime-rocm/onnxruntime/capi/libonnxruntime_providers_rocm.so
 large gfx90a 6.2 "$wheels"/jax-rocm{60,7}-plugin/*/_{linalg,prng}.so
 large gfx942 7.0 "$wheels"/jax-rocm7-pjrt/jax_plugins/*/xla_rocm_plugin.so
-large sm_90 550 "$wheels"/{curand,curand-cu12}/nvidia/*/lib/libcurand.so.10 \
+large sm_90 550 "$wheels"/curand-cu12/nvidia/*/lib/libcurand.so.10 \
   "$wheels"/{nvjpeg,nvjpeg-cu12}/nvidia/*/lib/libnvjpeg.so.1? "$wheels"/nccl-cu12/nvidia/nccl/lib/libnccl.so.2
+large sm_90 550 "$wheels"/curand/nvidia/*/lib/libcurand.so.10

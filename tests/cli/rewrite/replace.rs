@@ -51,6 +51,8 @@ fn one_image_changes_in_each_kind_of_container() {
 fn anything_but_one_fitting_image_is_refused() {
     let dir = with_fixtures();
     dir.write("cut.co", &dir.read("amd/k908.co")[..5000]);
+    let compressed = zstd::encode_all(&*dir.read("amd/two.so"), 3).unwrap();
+    dir.write("two.so.zst", compressed);
     for (arguments, reason) in [
         ("amd/two.so -t gfx908 --with amd/k908.co", "2 images match"),
         (
@@ -77,7 +79,7 @@ fn anything_but_one_fitting_image_is_refused() {
             "only NVIDIA's tools",
         ),
         (
-            "amd --member two.tar.xz --image 0.2 --with amd/k908.co",
+            "two.so.zst --image 0.2 --with amd/k908.co",
             "which obundle does not write",
         ),
         (

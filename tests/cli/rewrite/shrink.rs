@@ -247,7 +247,7 @@ fn bundle_writes_the_fatbin_that_nvcc_wrote_and_an_offload_binary() {
         .says("--format fatbin");
     dir.run("bundle --format fatbin amd/k908.co -o out")
         .exits(2)
-        .says("'amd/k908.co'");
+        .says("amd/k908.co: a fatbin holds only code for NVIDIA's GPUs");
     dir.run("bundle --format offload-binary amd/k906.co amd/k908.co -o out")
         .succeeds_quietly();
     assert!(dir.read("out").starts_with(b"\x10\xff\x10\xad\x01"));

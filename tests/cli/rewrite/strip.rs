@@ -136,3 +136,18 @@ fn an_empty_segment_amid_the_debug_data_stays_aligned() {
     let moved = Elf::parse(&new).unwrap().program_headers[index].p_offset;
     assert!(moved % 4096 == offset % 4096 && moved < offset.min(new.len() as u64));
 }
+
+#[test]
+fn a_file_with_impossible_headers_is_not_stripped() {
+    let file = fixture_bytes("debug/host.so");
+    let elf = Elf::parse(&file).unwrap();
+    let is_comment = |it: &_| elf.shdr_strtab.get_at(*it) == Some(".comment");
+    let mut names = elf.section_headers.iter().map(|it| it.sh_name);
+    let comment = elf.header.e_shoff as usize + 64 * names.position(|it| is_comment(&it)).unwrap();
+    let dir = Dir::new();
+    dir.write("overlapping.so", with_field(&file, comment + 24, 8, 40))
+        .write("misaligned.so", with_field(&file, 64 + 48, 8, 24));
+    for name in ["overlapping.so", "misaligned.so"] {
+        assert!(stripped(&dir, name, "debug") == dir.read(name), "{name}");
+    }
+}

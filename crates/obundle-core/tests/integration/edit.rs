@@ -148,7 +148,7 @@ fn compressing_any_fixture_keeps_every_image() {
                 let has_method = matches!(
                     (container.layout(), method),
                     (
-                        Layout::Bundle | Layout::TextBundle | Layout::Fatbin,
+                        Layout::Bundle | Layout::TextBundle | Layout::Fatbin | Layout::Bare,
                         Method::Zstd
                     ) | (Layout::Fatbin, Method::Lz4)
                 );
