@@ -167,6 +167,8 @@ def main() -> int:
     with scratch() as directory:
         races = against_vendors(plain, compressed, cuda)
         races += [race for library in subjects for race in against_kernels(obundle, library)]
+        kernels: Command = [obundle.path, "kernels", "--json", compressed.path]
+        races.append(Race(compressed, "list", "obundle kernels", kernels, 10, 40, known_counts))
         races.append(against_hashing(compressed, directory))
         for race in races:
             if arguments.only in str(race):

@@ -145,6 +145,11 @@ def check_records(site: Path) -> None:
 
 
 def check_torch(obundle: Obundle, score: Score, old: Path, new: Path) -> None:
+    with score.check("torch: check takes at most three times as long as kernels, and 500 MB"):
+        commands = ("kernels --json -t sm_90", "check --by package --gpu H100")
+        kernels, check = (capture([obundle.path, *it.split(), old])[1] for it in commands)
+        print(f"     {check.seconds:.1f} s and {check.peak // MB} MB, to {kernels.seconds:.1f} s")
+        require(check.seconds <= 3 * kernels.seconds and check.peak < 500 * MB, "it takes more")
     with score.check("torch: every hash in RECORD holds"):
         check_records(new)
     with score.check("torch: it multiplies, Triton compiles for sm_90, and pip is content"):

@@ -80,6 +80,11 @@ an_image_is_pruned_as_its_files_are() {
     (($(size small) * 10 <= $(size afresh.tar.gz) * 11))
 }
 
+it_beats_unpacking_and_packing_in_under_1_gb() {
+  awk -F '[:,]' '/^image/ { own = $2 + 0; kb = $4 + 0; next } / s,/ { rest += $2 }
+    END { exit !(own && own <= rest && kb * 1024 < 1e9) }' figures
+}
+
 crane_validates_it() { copy oci:small:1 docker-archive:small.tar:app:1 && crane validate --tarball small.tar; }
 
 rocblas_finds_its_kernels() { AMD_COMGR_CACHE=0 "$checks/runtimes/rocblas.py" unpacked/rootfs gfx1100; }
@@ -179,7 +184,7 @@ all=(an_image_is_pruned_as_its_files_are crane_validates_it)
 if [[ ${2-} == --full ]]; then
   options=(--keep gfx1100)
   make_image "$stacks/rocm" 1
-  all+=(rocblas_finds_its_kernels)
+  all+=(it_beats_unpacking_and_packing_in_under_1_gb rocblas_finds_its_kernels)
 else
   options=(--keep gfx1030)
   dpkg-deb -x "$deb" rocrand && make_image rocrand 6
