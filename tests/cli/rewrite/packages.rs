@@ -47,6 +47,14 @@ fn a_conda_list_follows_the_files_that_come_after_it() {
 }
 
 #[test]
+fn a_list_follows_the_removal_of_its_own_other_name() {
+    let (dir, record) = (Dir::new(), "p-1.dist-info/RECORD");
+    dir.write("in", tar(&[file("a", "a,,\n"), hard_link(record, "a")]));
+    dir.run("shrink in --remove a -o out").succeeds();
+    assert_eq!(untar(&dir.read("out")), [file(record, "")]);
+}
+
+#[test]
 fn a_debian_package_gets_new_hashes_and_a_new_size() {
     let (dir, two, one) = libraries();
     let package = |library: &[u8]| {

@@ -120,6 +120,7 @@ impl<'data> Strippable<'data> {
                 || self.names[index] == b".strtab";
             (what.debug && self.is_debug(index) || drops_symbols && is_symbols)
                 && !header.is_loaded()
+                && header.name != 0
                 && ![0, self.elf.names_index].contains(&index)
         };
         let mut goes: Vec<bool> = headers.iter().enumerate().map(is_asked).collect();
