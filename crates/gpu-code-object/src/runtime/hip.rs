@@ -177,8 +177,7 @@ impl<'a> Hip<'a> {
             } else if is_short && self.has(rocm::STRICT_IDS) {
                 return Vec::new();
             } else if let Some((entry, (step, doubt))) = fit(entry) {
-                // SPIR-V is asked for under two IDs, of which a bundle has one.
-                asked.retain(|it| *it != step || step == Step::Spirv);
+                asked.retain(|it| *it != step || self.asks_twice(step));
                 found.push((entry, (step, doubt)));
             }
         }
@@ -189,10 +188,23 @@ impl<'a> Hip<'a> {
     fn queries(&self) -> Vec<Step> {
         let family = processor::by_name(self.gpu.processor()).and_then(|it| it.generic);
         let family = family.and_then(|name| name.parse().ok());
-        let generic = family.filter(|it| self.knows_family(it).is_ok());
+        // It also asks for generic code with sramecc, which cannot exist.
+        let is_asked = |it: &Target| {
+            matches!(
+                self.knows_family(it),
+                Ok(_) | Err(Obstacle::GenericLacksSramecc)
+            )
+        };
+        let generic = family.filter(is_asked);
         let spirv = self.has(rocm::COMPRESSED_SPIRV).then_some(Step::Spirv);
         let queries = [Some(Step::Native), generic.map(|_| Step::Generic), spirv];
         queries.into_iter().flatten().collect()
+    }
+
+    /// Whether it asks under two IDs, of which a bundle has one.
+    fn asks_twice(&self, step: Step) -> bool {
+        let mut features = self.gpu.features().named().into_iter();
+        step == Step::Spirv || step == Step::Generic && features.any(|(_, on)| on.is_some())
     }
 
     /// Whether the entry is sure to be found if no other that fits comes first.
