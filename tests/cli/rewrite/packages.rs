@@ -55,6 +55,21 @@ fn a_list_follows_the_removal_of_its_own_other_name() {
 }
 
 #[test]
+fn a_symbolic_link_stays_while_a_hard_link_needs_it() {
+    let dir = Dir::new();
+    let old = [
+        file("k.a", "static"),
+        symlink("l.a", "k.a"),
+        hard_link("m", "l.a"),
+    ];
+    dir.write("in", tar(&old));
+    dir.run("shrink in --remove *.a -o out")
+        .succeeds()
+        .prints("l.a links to a file that was left out");
+    assert_eq!(untar(&dir.read("out")), old[1..]);
+}
+
+#[test]
 fn a_debian_package_gets_new_hashes_and_a_new_size() {
     let (dir, two, one) = libraries();
     let package = |library: &[u8]| {

@@ -4,7 +4,7 @@
 mod fates;
 mod write;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Bound;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -158,6 +158,17 @@ impl Stack {
 
     fn entry(&self, (layer, position): Id) -> &Entry {
         &self.layers[layer].tar.entries()[position]
+    }
+
+    /// An archive does not unpack without these, even if they are symbolic links.
+    fn hard_link_targets(&self) -> HashSet<PathBuf> {
+        let of_layer = |layer: &Layer| {
+            Vec::from_iter(layer.tar.entries().iter().filter_map(|it| match &it.kind {
+                Kind::HardLink(target) => Some(layer.path_of(target)),
+                _ => None,
+            }))
+        };
+        self.layers.iter().flat_map(of_layer).collect()
     }
 
     pub fn member_count(&self) -> usize {

@@ -1,5 +1,6 @@
 //! Rewrites the layers in which something changes, a few members at a time.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 use std::path::Path;
@@ -56,8 +57,9 @@ impl Stack {
         let removed = names.filter(|name| matches!(intent(name), Change::Remove));
         let removed: HashSet<&Path> = removed.map(|name| &*name.path).collect();
         let is_dangling = |link: &&Name| removed.contains(&*self.links.resolve(&link.path));
+        let hard_linked = LazyCell::new(|| self.hard_link_targets());
         for link in self.symlinks.iter().filter(is_dangling) {
-            if (parts.removes_link)(&link.path) {
+            if (parts.removes_link)(&link.path) && !hard_linked.contains(&link.path) {
                 fates.insert(link.id, (Fate::Remove, link.covers));
             } else {
                 let remark = format!("{} links to a file that was left out", link.path.display());
