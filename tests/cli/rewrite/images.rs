@@ -136,6 +136,16 @@ fn a_removed_file_brings_back_no_older_one_and_leaves_its_data_to_a_link() {
 }
 
 #[test]
+fn a_removed_file_brings_back_no_folder_that_it_replaced() {
+    let dir = Dir::new();
+    let image = Layout::of(&[tar(&[file("x.a/k", "old")]), tar(&[file("x.a", "new")])]);
+    dir.write("in", image.archive());
+    dir.run("shrink in --remove *.a -o out").succeeds();
+    let layers = Layout::from_archive(&dir.read("out")).layers(0);
+    assert_eq!(untar(&layers[1]), [file(".wh.x.a", "")]);
+}
+
+#[test]
 fn a_link_in_a_later_layer_keeps_a_deleted_file_alive() {
     let (dir, two, one) = libraries();
     let upper = tar(&[hard_link("new.so", "old.so")]);

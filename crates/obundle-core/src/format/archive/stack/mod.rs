@@ -76,12 +76,12 @@ impl Stack {
             for (position, (entry, path)) in layer.tar.entries().iter().zip(paths).enumerate() {
                 let Some(path) = path else { continue };
                 let id = (number, position);
-                if is_image && entry.kind != Kind::Directory {
-                    remove_below(&path, &mut tree);
-                }
+                // A folder need not have an entry of its own.
+                let replaces_folder = is_image && entry.kind != Kind::Directory;
+                let below = replaces_folder.then(|| remove_below(&path, &mut tree));
                 let name = Name {
                     id,
-                    covers: tree.insert(path.clone(), id),
+                    covers: tree.insert(path.clone(), id).max(below.flatten()),
                     path,
                     member: None,
                     is_hidden: false,
@@ -217,7 +217,7 @@ fn apply_whiteout(path: &Path, tree: &mut BTreeMap<PathBuf, Id>) -> bool {
     let name = path.file_name().unwrap_or_default().as_encoded_bytes();
     match name.strip_prefix(b".wh.") {
         None => return false,
-        Some(b".wh..opq") => remove_below(path.parent().unwrap_or(path), tree),
+        Some(b".wh..opq") => _ = remove_below(path.parent().unwrap_or(path), tree),
         Some(name) => {
             let path = path.with_file_name(path_from_bytes(name));
             remove_below(&path, tree);
@@ -227,11 +227,13 @@ fn apply_whiteout(path: &Path, tree: &mut BTreeMap<PathBuf, Id>) -> bool {
     true
 }
 
-fn remove_below(folder: &Path, tree: &mut BTreeMap<PathBuf, Id>) {
-    let after = (Bound::Excluded(folder), Bound::Unbounded);
+/// Returns the latest of the entries that go.
+fn remove_below(folder: &Path, tree: &mut BTreeMap<PathBuf, Id>) -> Option<Id> {
+    let (after, mut latest) = ((Bound::Excluded(folder), Bound::Unbounded), None);
     while let Some((path, _)) = tree.range::<Path, _>(after).next()
         && path.starts_with(folder)
     {
-        tree.remove(&path.clone());
+        latest = latest.max(tree.remove(&path.clone()));
     }
+    latest
 }
