@@ -93,13 +93,9 @@ impl Rebuilder<'_> {
 
     /// Whether all its names go, so that nobody needs its bytes.
     pub fn goes(&self, inode: &Inode) -> bool {
-        let mut listed = inode.names.iter().filter(|name| name.member.is_some());
-        listed.all(|name| self.is_removed(name)) && !self.is_manifest(inode)
-    }
-
-    fn is_removed(&self, name: &Name) -> bool {
-        let intent = |member| (self.parts.intent)(self.first_member + member);
-        matches!(name.member.map(intent), Some(Change::Remove))
+        let mut members = inode.names.iter().filter_map(|name| name.member);
+        members.all(|it| matches!((self.parts.intent)(self.first_member + it), Change::Remove))
+            && !self.is_manifest(inode)
     }
 
     pub fn rebuild_early(&self, inodes: &[&Inode]) -> Result<Fates, Cause> {
@@ -136,10 +132,6 @@ impl Rebuilder<'_> {
     /// Names that end up with the same contents stay hard links, and the first of them takes the data.
     pub fn inode(&self, inode: &Inode, old: Option<Bytes>) -> Result<Fates, Cause> {
         let old = old.unwrap_or_default();
-        // A manifest may list one of its own other names.
-        for name in inode.names.iter().filter(|name| self.is_removed(name)) {
-            self.changes.note(&[&name.path], None)?;
-        }
         let mut own = Vec::new();
         for name in &inode.names {
             let change = name.member.map(|member| self.change(name, member, &old));

@@ -51,11 +51,14 @@ impl Stack {
             manifests: manifests.into_iter().map(|(it, id)| (id, it)).collect(),
         };
 
-        let mut fates = rebuilder.rebuild_early(&early)?;
-        let mut restacked = Restacked::default();
         let names = self.inodes.iter().flat_map(|inode| &inode.names);
         let removed = names.filter(|name| matches!(intent(name), Change::Remove));
         let removed: HashSet<&Path> = removed.map(|name| &*name.path).collect();
+        // First of all, since a manifest may list another one, or one of its own names.
+        (rebuilder.changes).note(&Vec::from_iter(removed.iter().copied()), None)?;
+
+        let mut fates = rebuilder.rebuild_early(&early)?;
+        let mut restacked = Restacked::default();
         let is_dangling = |link: &&Name| removed.contains(&*self.links.resolve(&link.path));
         let hard_linked = LazyCell::new(|| self.hard_link_targets());
         for link in self.symlinks.iter().filter(is_dangling) {
