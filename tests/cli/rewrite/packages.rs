@@ -70,6 +70,19 @@ fn a_symbolic_link_stays_while_a_hard_link_needs_it() {
 }
 
 #[test]
+fn a_list_follows_a_member_whose_name_leads_through_a_link() {
+    let (dir, two, one) = libraries();
+    let items = |library: &[u8]| {
+        vec![
+            symlink("lib", "usr/lib"),
+            file("lib/k.so", library),
+            file("var/lib/dpkg/info/k.md5sums", md5sums(library)),
+        ]
+    };
+    assert_eq!(untar(&pruned(&dir, &tar(&items(&two)), "")), items(&one));
+}
+
+#[test]
 fn a_debian_package_gets_new_hashes_and_a_new_size() {
     let (dir, two, one) = libraries();
     let package = |library: &[u8]| {

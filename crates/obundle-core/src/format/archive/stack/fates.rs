@@ -53,7 +53,8 @@ impl Stack {
         let mut inodes = Vec::new();
         for (manifest, (name, inode)) in all {
             let text = self.read(inode)?;
-            let owned = manifest.owns(&text).map(|path| self.links.resolve(&path));
+            // A member's own name may lead through a symbolic link, too.
+            let owned = (manifest.owns(&text)).flat_map(|path| [self.links.resolve(&path), path]);
             let owned: Vec<&Inode> = owned.filter_map(|it| changing.get(&*it).copied()).collect();
             if !owned.is_empty() {
                 is_in_order &= owned.iter().all(|file| file.id() < inode.id());
