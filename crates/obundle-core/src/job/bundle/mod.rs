@@ -61,5 +61,7 @@ pub fn bundle(
     } else {
         output.write_rope(&contents)?;
     }
+    // Windows does not replace a file that is mapped, and the output may be one of the inputs.
+    drop(contents);
     Batch::from(output).commit()
 }
