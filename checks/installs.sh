@@ -76,7 +76,7 @@ python_tests() {
   with_maturin auditwheel repair demo-1-*.whl -w repaired
   venv/bin/python "$crate/recipes/shrink_wheel.py" repaired/*.whl bad H100 gfx942 && return 1
   [[ -z $(ls bad) ]]
-  venv/bin/python "$crate/recipes/shrink_wheel.py" repaired/*.whl wheelhouse T4 H100
+  venv/bin/python "$crate/recipes/shrink_wheel.py" repaired/*.whl wheelhouse T4 H100 --driver 550
   venv/bin/pip install --no-index wheelhouse/*.whl
   (($(stat -c %s venv/lib/*/site-packages/demo/libdemo.so) < $(stat -c %s demo/demo/libdemo.so)))
 }

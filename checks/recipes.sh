@@ -48,13 +48,14 @@ block() {
 recipe() { block "$@" >recipe.sh && bash -eu recipe.sh; }
 
 # traced COMMAND...: succeeds if the command does, it starts a bundler or packager, and each is obundle.
+# `obundle shim` asks the real one for its --help, which is no part of a build.
 traced() {
   local bundler count=0
   strace -f --seccomp-bpf -o trace -e trace=execve -e status=successful "$@" || return
   while read -r bundler; do
     cmp -s "$bundler" "$obundle" || { echo "$bundler ran, and is not obundle"; return 1; }
     ((++count))
-  done < <(sed -En 's/.*execve\("([^"]*offload-(bundler|packager|binary)[^"/]*)".*/\1/p' trace)
+  done < <(sed -En '/"--help"\]/d; s/.*execve\("([^"]*offload-(bundler|packager|binary)[^"/]*)".*/\1/p' trace)
   ((count)) || { echo "no bundler ran"; return 1; }
 }
 

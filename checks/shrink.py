@@ -33,6 +33,7 @@ from harness import (
     run,
     scratch,
 )
+from runtime_view import id_once_compressed
 
 ONNXRUNTIME = CACHE / "unpacked/onnxruntime-rocm/onnxruntime/capi/libonnxruntime_providers_rocm.so"
 NCCL = CACHE / "unpacked/nccl-cu12/nvidia/nccl/lib/libnccl.so.2"
@@ -77,7 +78,7 @@ def readobj_agrees(original: Path, shrunk: Path) -> None:
     def ids(library: Path) -> list[str]:
         return [entry for entry, _ in amd_tools.readobj_entries(library)]
 
-    expect_same_items(ids(shrunk), ids(original))
+    expect_same_items(ids(shrunk), map(id_once_compressed, ids(original)))
 
 
 def cuobjdump_agrees(original: Path, shrunk: Path) -> None:
