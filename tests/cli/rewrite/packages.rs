@@ -83,6 +83,21 @@ fn a_list_follows_a_member_whose_name_leads_through_a_link() {
 }
 
 #[test]
+fn a_manifest_follows_another_that_it_lists() {
+    let (dir, two, one) = libraries();
+    let items = |library: &[u8]| {
+        let sums = md5sums(library);
+        let record = super::record_line("DEBIAN/md5sums", sums.as_bytes());
+        vec![
+            file("k-1.dist-info/RECORD", record),
+            file("DEBIAN/md5sums", sums),
+            file("lib/k.so", library),
+        ]
+    };
+    assert_eq!(untar(&pruned(&dir, &tar(&items(&two)), "")), items(&one));
+}
+
+#[test]
 fn a_debian_package_gets_new_hashes_and_a_new_size() {
     let (dir, two, one) = libraries();
     let package = |library: &[u8]| {

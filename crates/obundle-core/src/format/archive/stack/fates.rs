@@ -30,6 +30,32 @@ pub(super) struct Rebuilder<'a> {
     pub changes: Changes,
 }
 
+/// A manifest, with those of its files that may change.
+struct Listing<'a> {
+    manifest: Manifest,
+    name: &'a Name,
+    inode: &'a Inode,
+    owned: Vec<&'a Inode>,
+}
+
+/// Manifests that list each other keep their order.
+fn each_after_those_it_lists(mut waiting: Vec<Listing<'_>>) -> Vec<Listing<'_>> {
+    let mut ordered = Vec::new();
+    loop {
+        let pending: HashSet<Id> = waiting.iter().map(|it| it.inode.id()).collect();
+        let is_ready = |it: &mut Listing<'_>| {
+            let mut ids = it.owned.iter().map(|file| file.id());
+            ids.all(|id| id == it.inode.id() || !pending.contains(&id))
+        };
+        let count = ordered.len();
+        ordered.extend(waiting.extract_if(.., is_ready));
+        if ordered.len() == count {
+            ordered.append(&mut waiting);
+            return ordered;
+        }
+    }
+}
+
 impl Stack {
     /// The manifests that have to follow, and what has to be rebuilt ahead of its turn, in order.
     #[allow(clippy::type_complexity)]
@@ -42,26 +68,39 @@ impl Stack {
             names.map(move |name| (name, inode))
         };
         let by_path = |(name, inode): (&'a Name, &'a Inode)| (&*name.path, inode);
-        let mut changing: HashMap<&Path, &Inode> = edited.flat_map(shown).map(by_path).collect();
+        let mut may_change: HashMap<&Path, &Inode> = edited.flat_map(shown).map(by_path).collect();
+        let mut changing: HashSet<Id> = may_change.values().map(|inode| inode.id()).collect();
         let names = self.inodes.iter().filter(|_| !changing.is_empty());
         let mut all: Vec<_> = (names.flat_map(shown))
             .filter_map(|it| Some((Manifest::at(&it.0.path)?, it)))
             .collect();
         package::sort_for_update(&mut all);
+        may_change.extend(all.iter().map(|(_, it)| by_path(*it)));
 
-        let (mut following, mut files, mut is_in_order) = (Vec::new(), BTreeMap::new(), true);
-        let mut inodes = Vec::new();
+        let mut listings = Vec::new();
         for (manifest, (name, inode)) in all {
             let text = self.read(inode)?;
             // A member's own name may lead through a symbolic link, too.
             let owned = (manifest.owns(&text)).flat_map(|path| [self.links.resolve(&path), path]);
-            let owned: Vec<&Inode> = owned.filter_map(|it| changing.get(&*it).copied()).collect();
-            if !owned.is_empty() {
-                is_in_order &= owned.iter().all(|file| file.id() < inode.id());
-                files.extend(owned.into_iter().map(|file| (file.id(), file)));
-                changing.insert(&name.path, inode);
-                following.push((manifest, name.id));
-                inodes.push(inode);
+            let owned = owned.filter_map(|it| may_change.get(&*it).copied());
+            let owned = owned.collect();
+            listings.push(Listing {
+                manifest,
+                name,
+                inode,
+                owned,
+            });
+        }
+        let (mut following, mut files, mut is_in_order) = (Vec::new(), BTreeMap::new(), true);
+        let mut inodes = Vec::new();
+        for mut it in each_after_those_it_lists(listings) {
+            it.owned.retain(|file| changing.contains(&file.id()));
+            if !it.owned.is_empty() {
+                is_in_order &= it.owned.iter().all(|file| file.id() < it.inode.id());
+                files.extend(it.owned.into_iter().map(|file| (file.id(), file)));
+                changing.insert(it.inode.id());
+                following.push((it.manifest, it.name.id));
+                inodes.push(it.inode);
             }
         }
         let mut seen = HashSet::new();
