@@ -128,7 +128,8 @@ def load_each(runtime: Runtime, gpu: str, files: Sequence[Path]) -> list[Contain
     while len(containers) < len(files):
         with tempfile.TemporaryDirectory() as directory:
             work, result = Path(directory), Result(runtime.name, [gpu])
-            env = runtime.environment([gpu], work)
+            # comgr's cache would answer for one container with another that has the same contents.
+            env = runtime.environment([gpu], work) | {"AMD_COMGR_CACHE": "0"}
             status, output = runtime.probe("memory", files[len(containers) :], env, 900)
             read_events(work, result)
         # ROCm 6.1 now and then crashes as it starts, before it has seen any file.

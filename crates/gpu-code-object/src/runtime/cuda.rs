@@ -39,6 +39,9 @@ pub(super) const BRANCHES: &[Span<Branch, DriverVersion>] = &[
     span(Branch::R595, 595, u32::MAX),
 ];
 
+/// The last driver that passes over CUDA 13's cubins for another SM, and so picks what no later one does.
+pub(super) const LAST_OF_CUDA_12: DriverVersion = DriverVersion::new(575);
+
 /// NVIDIA's systems on a chip. sm_101 became sm_110 in CUDA 13.
 const JETSON_SMS: [u32; 8] = [32, 53, 62, 72, 87, 88, 101, 110];
 
@@ -101,6 +104,11 @@ impl<'a> Driver<'a> {
             }
             other => other?,
         };
+        // From sm_100 on, the header says which other SMs a cubin suits, in its release's terms.
+        let is_of_other_sm = sm_and_suffix(label).is_some_and(|(sm, _)| sm >= 100 && sm != self.sm);
+        if is_of_other_sm && entry.form == Form::MachineCode {
+            self.is_new_enough(entry.version.map(Needs::from).unwrap_or_default())?;
+        }
         match self.table.packing {
             _ if entry.form == Form::NeedsLinking => Err(Obstacle::NeedsLinking),
             _ if entry.is_empty => Err(Obstacle::Empty),
@@ -119,7 +127,11 @@ impl<'a> Driver<'a> {
             (_, Some(label)) => _ = self.runs(label, entry.form)?,
             (_, None) => {}
         }
-        match (self.version, Needs::of_nvidia(entry).driver) {
+        self.is_new_enough(Needs::of_nvidia(entry))
+    }
+
+    fn is_new_enough(&self, needs: Needs) -> Result<(), Obstacle> {
+        match (self.version, needs.driver) {
             (Some(version), Some(needed)) if version < needed => Err(Obstacle::OldDriver(needed)),
             _ => Ok(()),
         }

@@ -11,7 +11,7 @@ use super::rocm::{self, MAX_PLAIN_TABLE, Release, Rule};
 use super::table::{Entry, Form, Packing, Table};
 use super::unbundler;
 use crate::processor;
-use crate::target::{Target, Vendor};
+use crate::target::{Features, Target, Vendor};
 use crate::version::Version;
 
 /// A bundle's magic and count of entries, and each entry's offset, size and length of ID.
@@ -19,9 +19,13 @@ const HEADER_LEN: usize = 32;
 const ROW_LEN: usize = 24;
 
 const TRIPLE: &str = "amdgcn-amd-amdhsa-";
+const SPIRV_IDS: [&str; 2] = [
+    "hipv4-spirv64-amd-amdhsa--amdgcnspirv",
+    "hipv4-spirv64-amd-amdhsa-unknown-amdgcnspirv",
+];
 
 /// The steps of the search, in order.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Step {
     Native,
     Generic,
@@ -72,8 +76,8 @@ fn is_generic(target: &Target) -> bool {
 pub(super) struct Facts<'a> {
     pub table: &'a Table,
     has_generic_code: bool,
-    /// The position of the first entry whose row ends past what comgr is shown.
-    first_unread: Option<usize>,
+    /// The first entry whose row ends past what comgr is shown.
+    first_unread: Option<&'a Entry>,
     /// An ID that fails a compressed bundle.
     short_id: Option<&'a str>,
 }
@@ -91,7 +95,8 @@ impl<'a> Facts<'a> {
         Facts {
             table,
             has_generic_code: table.labelled().any(holds_generic),
-            first_unread: row_ends.position(|end| end > MAX_PLAIN_TABLE),
+            first_unread: (row_ends.position(|end| end > MAX_PLAIN_TABLE))
+                .map(|position| &table.entries[position]),
             short_id: ids.find_map(|id| id.filter(|id| lengthened_id(id).is_some())),
         }
     }
@@ -137,82 +142,140 @@ impl<'a> Hip<'a> {
 
     pub fn search(&self) -> Search<'a> {
         let mut search = Search::default();
-        let found = self.found();
-        for step in [Step::Native, Step::Generic, Step::Spirv] {
-            // HIP's own parser takes the first entry that runs, generic or not.
-            let is_own_parser = self.lookup == Lookup::OwnParser;
-            let mut due = found
-                .iter()
-                .filter(|(_, (when, _))| *when == step || is_own_parser);
-            // An empty entry counts as none, except to the first lookups.
-            let is_skipped =
-                |entry: &Entry| entry.is_empty && !is_own_parser && self.has(rocm::WHOLE_TABLE);
-            let pick = match self.lookup {
-                Lookup::Unbundler => due.next().filter(|(entry, _)| !is_skipped(entry)),
-                _ => due.find(|(entry, _)| !is_skipped(entry)),
-            };
-            if let Some(&(entry, (_, doubt))) = pick {
-                search.picks.push(entry);
-                search.doubt = search.doubt.or(doubt);
-                if doubt.is_none() {
-                    return search;
-                }
+        for (entry, doubt) in self.found() {
+            search.picks.push(entry);
+            search.doubt = search.doubt.or(doubt);
+            if doubt.is_none() {
+                return search;
             }
         }
         search.may_find_nothing = true;
         search
     }
 
-    /// The entries that fit a query, in the order in which they are met.
-    fn found(&self) -> Vec<(&'a Entry, (Step, Option<Doubt>))> {
+    /// The entries that are found, the preferred one first.
+    fn found(&self) -> Vec<(&'a Entry, Option<Doubt>)> {
         let fit = |entry| Some((entry, self.finds(entry).ok()?));
-        if self.lookup != Lookup::Unbundler {
-            return self.table.entries.iter().filter_map(fit).collect();
+        let mut found: Vec<_> = match self.lookup {
+            Lookup::Comgr | Lookup::Unbundler => self.answers(),
+            _ => self.table.entries.iter().filter_map(fit).collect(),
+        };
+        // HIP's own parser takes the first entry that runs, generic or not, and empty or not.
+        if self.lookup != Lookup::OwnParser {
+            found.sort_by_key(|(_, (step, _))| *step);
+            found.retain(|(entry, _)| !entry.is_empty || !self.has(rocm::ASKS_FOR_SPIRV));
         }
-        let (mut found, mut asked) = (Vec::new(), self.queries());
-        for entry in unbundler::order(&self.table.entries) {
-            let is_short = entry.id.as_deref().and_then(lengthened_id).is_some();
-            if asked.is_empty() {
+        let doubted = |(entry, (_, doubt))| (entry, doubt);
+        found.into_iter().map(doubted).collect()
+    }
+
+    /// Each entry answers the first open query that it fits. The search ends once there have been
+    /// as many answers as queries, and fails if it meets an entry that it cannot read before that.
+    fn answers(&self) -> Vec<(&'a Entry, (Step, Option<Doubt>))> {
+        let queries = self.queries();
+        let (entries, asked) = match self.lookup {
+            Lookup::Unbundler => (
+                unbundler::order(&self.table.entries),
+                unbundler::order(&queries),
+            ),
+            _ => (
+                self.table.entries.iter().collect(),
+                queries.iter().collect(),
+            ),
+        };
+        let (mut answers, mut count) = (vec![None::<(&Entry, _)>; queries.len()], 0);
+        for entry in entries {
+            if count == queries.len() {
                 break;
-            } else if is_short && self.has(rocm::STRICT_IDS) {
+            } else if self.stumbles_over(entry) {
                 return Vec::new();
-            } else if let Some((entry, (step, doubt))) = fit(entry) {
-                asked.retain(|it| *it != step || self.asks_twice(step));
-                found.push((entry, (step, doubt)));
+            }
+            let Ok(how) = self.finds(entry) else { continue };
+            // To comgr, a query that an empty entry has answered is still open.
+            let is_open = |query: &Entry| {
+                answers[query.index]
+                    .is_none_or(|(answer, _)| answer.is_empty && self.lookup == Lookup::Comgr)
+            };
+            if let Some(query) = (asked.iter()).find(|it| is_open(it) && self.fits(entry, it)) {
+                answers[query.index] = Some((entry, how));
+                count += 1;
             }
         }
-        found
+        // Of the two spellings of SPIR-V, the one that is asked for last is preferred.
+        if queries.iter().any(|it| it.form == Form::Spirv) {
+            answers.swap(queries.len() - 2, queries.len() - 1);
+        }
+        answers.into_iter().flatten().collect()
     }
 
-    /// What HIP asks the unbundler for, which stops once it has found all of that.
-    fn queries(&self) -> Vec<Step> {
+    /// What HIP asks comgr for, each as the entry that would match exactly.
+    fn queries(&self) -> Vec<Entry> {
+        let is_compressed = self.lookup == Lookup::Unbundler;
+        let mut targets = vec![self.gpu.clone()];
         let family = processor::by_name(self.gpu.processor()).and_then(|it| it.generic);
-        let family = family.and_then(|name| name.parse().ok());
-        // It also asks for generic code with sramecc, which cannot exist.
-        let is_asked = |it: &Target| {
-            matches!(
-                self.knows_family(it),
-                Ok(_) | Err(Obstacle::GenericLacksSramecc)
-            )
+        if let Some(family) = family.filter(|_| self.knows_own_family()) {
+            let features = self.gpu.features();
+            if self.has(rocm::GENERIC_NEEDS_SRAMECC) {
+                targets.push(Target::amdgpu(family, features));
+            } else if is_compressed && self.has(rocm::GENERIC) {
+                for sramecc in [None].into_iter().chain(features.sramecc.map(Some)) {
+                    for xnack in [None].into_iter().chain(features.xnack.map(Some)) {
+                        targets.push(Target::amdgpu(family, Features { sramecc, xnack }));
+                    }
+                }
+            }
+        }
+        let named = |target| (format!("hipv4-{TRIPLE}-{target}"), Some(target));
+        let mut ids: Vec<(String, Option<Target>)> = targets.into_iter().map(named).collect();
+        if self.has(match is_compressed {
+            true => rocm::COMPRESSED_SPIRV,
+            false => rocm::ASKS_FOR_SPIRV,
+        }) {
+            ids.extend(SPIRV_IDS.map(|id| (id.to_owned(), None)));
+        }
+        let query = |(index, (id, label)): (usize, (String, Option<Target>))| Entry {
+            index,
+            id: Some(id),
+            form: label.as_ref().map_or(Form::Spirv, |_| Form::MachineCode),
+            label,
+            ..Entry::default()
         };
-        let generic = family.filter(is_asked);
-        let spirv = self.has(rocm::COMPRESSED_SPIRV).then_some(Step::Spirv);
-        let queries = [Some(Step::Native), generic.map(|_| Step::Generic), spirv];
-        queries.into_iter().flatten().collect()
+        ids.into_iter().enumerate().map(query).collect()
     }
 
-    /// Whether it asks under two IDs, of which a bundle has one.
-    fn asks_twice(&self, step: Step) -> bool {
-        let mut features = self.gpu.features().named().into_iter();
-        step == Step::Spirv || step == Step::Generic && features.any(|(_, on)| on.is_some())
+    /// Whether an entry that suits the GPU also suits this query.
+    fn fits(&self, entry: &Entry, query: &Entry) -> bool {
+        let is_unknown = |it: &Entry| it.id.as_ref().is_some_and(|id| id.contains("-unknown-"));
+        match (&entry.label, &query.label) {
+            (Some(label), Some(asked)) => {
+                label.processor() == asked.processor() && lacking_feature(label, asked).is_none()
+            }
+            (Some(label), None) if label.is_spirv() => {
+                self.has(rocm::COMPRESSED_SPIRV) || is_unknown(entry) == is_unknown(query)
+            }
+            _ => false,
+        }
+    }
+
+    fn stumbles_over(&self, entry: &Entry) -> bool {
+        if self.lookup == Lookup::Unbundler {
+            self.has(rocm::STRICT_IDS) && entry.id.as_deref().and_then(lengthened_id).is_some()
+        } else {
+            (self.facts.first_unread).is_some_and(|first| std::ptr::eq(first, entry))
+        }
     }
 
     /// Whether the entry is sure to be found if no other that fits comes first.
     pub fn can_find(&self, entry: &'a Entry) -> Result<(), Obstacle> {
         self.finds(entry)?;
-        match self.facts.short_id {
-            Some(id) if self.lookup == Lookup::Unbundler && self.has(rocm::STRICT_IDS) => {
+        match (self.lookup, self.facts.short_id, self.facts.first_unread) {
+            (Lookup::Unbundler, Some(id), _) if self.has(rocm::STRICT_IDS) => {
                 Err(Obstacle::ShortId(id.to_owned()))
+            }
+            (Lookup::Comgr, _, Some(first))
+                if self.has(rocm::ASKS_FOR_SPIRV) || first.index <= entry.index =>
+            {
+                Err(Obstacle::LongTable)
             }
             _ => Ok(()),
         }
@@ -231,17 +294,31 @@ impl<'a> Hip<'a> {
         match self.lookup {
             Lookup::Labels if self.table.packing == Packing::Kpack => self.require(rocm::KPACK)?,
             Lookup::Labels => {}
-            Lookup::OwnParser if target.is_some() => {}
+            Lookup::OwnParser if target.is_some() => self.own_parser_knows(entry)?,
             Lookup::OwnParser => self.own_parser_finds(entry, label, step)?,
-            Lookup::Comgr => self.comgr_finds(entry, step)?,
+            Lookup::Comgr if step == Step::Spirv => {}
+            Lookup::Comgr => has_usual_id(entry)?,
             Lookup::Unbundler => self.unbundler_finds(entry, step)?,
         }
         let doubt = match step {
-            Step::Native => None,
             Step::Generic => self.knows_family(target.unwrap_or(label))?,
-            Step::Spirv => self.require(rocm::SPIRV).map(|()| None)?,
+            _ => None,
         };
         Ok((step, doubt))
+    }
+
+    /// Whether HIP's own parser can tell the target from the code.
+    fn own_parser_knows(&self, entry: &'a Entry) -> Result<(), Obstacle> {
+        let Some(code) = self.holder(entry) else {
+            return Ok(());
+        };
+        if matches!(code.version, Some(Version::CodeObject(5..))) {
+            self.require(rocm::CODE_OBJECT_V5)?;
+        }
+        if code.own_target.as_ref().is_some_and(is_gfx1152_or_1153) {
+            self.require(rocm::GENERIC_FOR_GFX1152)?;
+        }
+        Ok(())
     }
 
     fn own_parser_finds(
@@ -262,19 +339,6 @@ impl<'a> Hip<'a> {
             None if entry.is_empty && is_generic(label) => Err(Obstacle::Empty),
             _ => Ok(()),
         }
-    }
-
-    fn comgr_finds(&self, entry: &Entry, step: Step) -> Result<(), Obstacle> {
-        if step != Step::Spirv {
-            has_usual_id(entry)?;
-        }
-        let is_unread = self.facts.first_unread.is_some_and(|first| {
-            self.has(rocm::WHOLE_TABLE) || self.table.entries[first].index <= entry.index
-        });
-        if is_unread {
-            return Err(Obstacle::LongTable);
-        }
-        Ok(())
     }
 
     fn unbundler_finds(&self, entry: &Entry, step: Step) -> Result<(), Obstacle> {
@@ -299,8 +363,12 @@ impl<'a> Hip<'a> {
         }
     }
 
-    /// The target of the code at an entry's offset, which an empty entry shares with the next.
     fn code_at(&self, entry: &'a Entry) -> Option<&'a Target> {
+        self.holder(entry)?.own_target.as_ref()
+    }
+
+    /// The entry whose code is at this one's offset, which an empty entry shares with the next.
+    fn holder(&self, entry: &'a Entry) -> Option<&'a Entry> {
         let entries = &self.table.entries;
         let from = &entries[entries.partition_point(|it| it.index < entry.index)..];
         let next = || {
@@ -308,8 +376,11 @@ impl<'a> Hip<'a> {
                 .take(MAX_PLAIN_TABLE / ROW_LEN)
                 .find(|it| !it.is_empty)
         };
-        let holder = if entry.is_empty { next()? } else { entry };
-        holder.own_target.as_ref()
+        if entry.is_empty { next() } else { Some(entry) }
+    }
+
+    fn knows_own_family(&self) -> bool {
+        !is_gfx1152_or_1153(self.gpu) || self.has(rocm::GENERIC_FOR_GFX1152)
     }
 
     /// Whether HIP asks for code of the GPU's `generic` processor.
@@ -323,7 +394,7 @@ impl<'a> Hip<'a> {
         if self.table.packing == Packing::Bare {
             return Ok(None);
         }
-        if matches!(member.name, "gfx1152" | "gfx1153") {
+        if is_gfx1152_or_1153(self.gpu) {
             self.require(rocm::GENERIC_FOR_GFX1152)?;
         }
         if member.has_sramecc() && !generic.has_sramecc() && self.has(rocm::GENERIC_NEEDS_SRAMECC) {
@@ -336,6 +407,9 @@ impl<'a> Hip<'a> {
     pub fn can_load(&self, entry: &Entry) -> Result<(), Obstacle> {
         if entry.is_empty {
             return Err(Obstacle::Empty);
+        }
+        if entry.label.as_ref().is_some_and(Target::is_spirv) {
+            self.require(rocm::SPIRV)?;
         }
         if let Some(own) = &entry.own_target {
             match self.runs(own) {
@@ -372,14 +446,21 @@ impl<'a> Hip<'a> {
             }
             Step::Generic
         };
-        let needed = image.features().named().into_iter();
-        for ((name, needed), (_, actual)) in needed.zip(self.gpu.features().named()) {
-            if let Some(on) = needed.filter(|&on| actual != Some(on)) {
-                return Err(Obstacle::Feature(name, on));
-            }
-        }
-        Ok(step)
+        lacking_feature(image, self.gpu).map_or(Ok(step), Err)
     }
+}
+
+/// The first feature that `image` needs and `gpu` does not have.
+fn lacking_feature(image: &Target, gpu: &Target) -> Option<Obstacle> {
+    let mut pairs = (image.features().named().into_iter()).zip(gpu.features().named());
+    pairs.find_map(|((name, needed), (_, actual))| {
+        let on = needed.filter(|&on| actual != Some(on))?;
+        Some(Obstacle::Feature(name, on))
+    })
+}
+
+fn is_gfx1152_or_1153(target: &Target) -> bool {
+    matches!(target.processor(), "gfx1152" | "gfx1153")
 }
 
 fn has_usual_id(entry: &Entry) -> Result<(), Obstacle> {

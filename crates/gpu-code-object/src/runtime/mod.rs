@@ -115,6 +115,10 @@ impl<'a> Runtime<'a> {
         }
     }
 
+    fn loads(&self) -> bool {
+        self.results().iter().any(Option::is_some)
+    }
+
     /// Each thing that may happen: an entry is loaded, or none is.
     fn results(&self) -> Vec<Option<&'a Entry>> {
         let search = self.search();
@@ -157,11 +161,17 @@ impl Gpu {
         self.runtimes_of(facts, releases, branches, self.driver())
     }
 
-    /// Each release from `oldest` on. A driver is taken to be new enough for all code.
+    /// Each release from `oldest` on. A driver is taken to be new enough for all code, and the last
+    /// of CUDA 12 is there once more as it is.
     fn runtimes_from<'a>(&'a self, oldest: Needs, table: &'a Table) -> Vec<Runtime<'a>> {
         let releases = Span::from(rocm::RELEASES, oldest.rocm);
         let branches = Span::from(cuda::BRANCHES, oldest.driver);
-        self.runtimes_of(Facts::of(table), releases, branches, None)
+        let (facts, old) = (Facts::of(table), Some(cuda::LAST_OF_CUDA_12));
+        let mut runtimes = self.runtimes_of(facts, releases, branches, None);
+        if oldest.driver <= old {
+            runtimes.extend(self.runtimes_of(facts, &[], &branches[..1], old));
+        }
+        runtimes
     }
 
     /// What this GPU's runtime does with a container. The runtime is the newest, unless
@@ -274,12 +284,11 @@ impl Gpu {
     /// Each entry that some runtime from `oldest` on may pick for this GPU, whether or not it then
     /// loads. There are none if no such runtime loads anything.
     pub fn picks(&self, table: &Table, oldest: Needs) -> BTreeSet<usize> {
-        let runtimes = self.runtimes_from(oldest, table);
-        if runtimes
-            .iter()
-            .flat_map(Runtime::results)
-            .all(|it| it.is_none())
-        {
+        let mut runtimes = self.runtimes_from(oldest, table);
+        // What an old driver falls back on is only worth its bytes if it loads.
+        runtimes
+            .retain(|it| it.loads() || !matches!(it, Runtime::Cuda(it) if it.version.is_some()));
+        if !runtimes.iter().any(Runtime::loads) {
             return BTreeSet::new();
         }
         let picks = runtimes.iter().flat_map(|runtime| runtime.search().picks);

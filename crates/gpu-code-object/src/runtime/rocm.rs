@@ -70,7 +70,7 @@ pub(super) const CODE_OBJECT_V6: Rule = from(V6_3);
 pub(super) const GENERIC: Rule = from(V6_4);
 /// Generic code is found in a compressed bundle. Run; that AMD's 6.4 misses it is read.
 pub(super) const COMPRESSED_GENERIC: Rule = from(V6_4Debian);
-/// Generic code is found for gfx1152 and gfx1153. Run.
+/// HIP knows gfx1152 and gfx1153, as members of a family and by their code. Run.
 pub(super) const GENERIC_FOR_GFX1152: Rule = from(V7_2);
 /// HIP asks for generic code with the GPU's features, so that gfx906 misses gfx9-generic. Run.
 pub(super) const GENERIC_NEEDS_SRAMECC: Rule = from(V7_2);
@@ -85,8 +85,8 @@ pub(super) const MAX_PLAIN_TABLE: usize = 4096;
 pub(super) const OWN_PARSER: Rule = V5_2..=V5_2;
 /// It does so if the bundle holds generic code. Run.
 pub(super) const OWN_PARSER_FOR_GENERIC: Rule = V6_4..=V7_0;
-/// comgr reads a plain table to its end, and so passes over empty entries. Run.
-pub(super) const WHOLE_TABLE: Rule = from(V6_4);
+/// HIP also asks for SPIR-V, so that comgr reads on after an answer, and passes over an empty one. Run.
+pub(super) const ASKS_FOR_SPIRV: Rule = from(V6_4);
 
 /// Compressed bundles load with header 2, and with header 1 and zlib. Run from 6.3. Before 6.2
 /// they crash the process.
