@@ -266,3 +266,16 @@ fn a_bundle_stays_plain_if_hip_would_then_pick_another_image() {
         .prints("--rocm 7.2");
     assert!(dir.read("out") == dir.read("amd/spv.hipfb"));
 }
+
+/// Driver 575 passes over the cubin of CUDA 13 on sm_103, and later ones prefer it.
+#[test]
+fn a_cubin_stays_for_the_driver_that_cannot_use_its_newer_rival() {
+    let dir = with_fixtures();
+    let cubins = "sm_100f=nvidia/v13_sm_100f.cubin nvidia/v12_sm_100.cubin nvidia/v13_sm_75.cubin";
+    dir.run(&format!("bundle --format fatbin --compress {cubins} -o in"))
+        .succeeds();
+    dir.run("prune in -k sm_103 -o out").succeeds();
+    assert_eq!(images(&dir, "out", "target"), ["sm_100f", "sm_100"]);
+    dir.run("prune in -k sm_103 --driver 590 -o out").succeeds();
+    assert_eq!(images(&dir, "out", "target"), ["sm_100f"]);
+}

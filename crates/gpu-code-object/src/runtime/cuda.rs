@@ -12,7 +12,7 @@ use super::outcome::Doubt;
 use super::table::{Entry, Form, Packing, Table};
 use super::{Search, Span};
 use crate::target::{Kind, Suffix, Target};
-use crate::version::DriverVersion;
+use crate::version::{DriverVersion, Version};
 
 /// Branches that choose alike. Those before 575 were not run, and are taken to be like it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -79,10 +79,14 @@ impl<'a> Driver<'a> {
             suffix = Suffix::None;
         }
         let takes_last = sm == self.sm && suffix == Suffix::None && (is_ptx || is_old);
+        // For these two SMs, a cubin of CUDA 13 beats an equal one of CUDA 12.
+        let is_outdated = !is_old
+            && matches!((sm, suffix), (100 | 120, Suffix::None))
+            && matches!(entry.version, Some(Version::Toolkit(..13, _)));
         let tie = if takes_last {
-            (false, usize::MAX - entry.index)
+            (false, false, usize::MAX - entry.index)
         } else {
-            (entry.loses_ties && !is_ptx, entry.index)
+            (entry.loses_ties && !is_ptx, is_outdated, entry.index)
         };
         (is_ptx, Reverse((sm, suffix)), tie)
     }

@@ -331,6 +331,9 @@ impl<'a> Hip<'a> {
             return self.require(rocm::COMPRESSED_SPIRV);
         }
         has_usual_id(entry)?;
+        if !self.has(rocm::GENERIC) {
+            return Ok(());
+        }
         // It compares a label as generic if the code is, unless the label is the GPU's whole name.
         match self.code_at(entry) {
             Some(own) if is_generic(own) != is_generic(label) && label != self.gpu => {

@@ -113,6 +113,15 @@ impl Table {
         (self.entries.iter()).filter_map(|entry| Some((entry, entry.label.as_ref()?)))
     }
 
+    /// The table with only this entry.
+    #[must_use]
+    pub fn alone(&self, entry: &Entry) -> Table {
+        Table {
+            packing: self.packing,
+            entries: vec![entry.clone()],
+        }
+    }
+
     /// The table with only the entries that `keep` accepts.
     #[must_use]
     pub fn filtered(&self, keep: impl Fn(&Entry) -> bool) -> Table {

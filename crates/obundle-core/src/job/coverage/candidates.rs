@@ -1,5 +1,7 @@
 //! Describes a container to the model of the runtimes.
 
+use std::collections::BTreeSet;
+
 use gpu_code_object::runtime::{Entry, Form, Packing, Table};
 use gpu_code_object::{CodeObject, CudaVersion, Defect, Gpu, Target, Vendor, Version};
 use offload_bundle::{EntryId, Method};
@@ -114,6 +116,28 @@ impl Candidates {
             || entry.defect == Some(Defect::Stripped) && !is_loaded_by_hip
         {
             entry.defect = None;
+        }
+    }
+
+    /// Reads the release of each cubin that competes for one of `gpus`, since a driver's choice
+    /// depends on it, and one that was replaced may differ from the sample.
+    pub(crate) fn read_rivals(&mut self, container: &Container, gpus: &[Gpu]) {
+        let mut rivals = BTreeSet::new();
+        for gpu in gpus.iter().filter(|_| self.layout == Layout::Fatbin) {
+            let fits = |&(entry, _): &(&Entry, _)| {
+                let alone = self.table.alone(entry);
+                entry.form == Form::MachineCode && gpu.mismatch(&alone, entry).is_none()
+            };
+            match Vec::from_iter(self.table.labelled().filter(fits)).as_slice() {
+                [(_, only)] if only.processor() == gpu.target().processor() => {}
+                fitting => rivals.extend(fitting.iter().map(|(entry, _)| entry.index)),
+            }
+        }
+        for index in rivals {
+            let image = container.image(&container.infos()[index]);
+            if let Ok(Some(object)) = image.code_object() {
+                self.table.entries[index].version = object.version();
+            }
         }
     }
 

@@ -86,11 +86,7 @@ impl<'a> Keeper<'a> {
             if container.candidates.is_prelink {
                 // Which of the fitting images a link takes depends on its options.
                 for entry in &table.entries {
-                    let alone = Table {
-                        packing: table.packing,
-                        entries: vec![entry.clone()],
-                    };
-                    wanted[entry.index] |= !gpu.picks(&alone, self.oldest).is_empty();
+                    wanted[entry.index] |= !gpu.picks(&table.alone(entry), self.oldest).is_empty();
                 }
             }
             for index in gpu.picks(table, self.oldest) {

@@ -170,7 +170,8 @@ impl Survey {
             reads_all: false,
         };
         let inspect = |container: &Container, reader: &mut Reader, emit: &mut dyn FnMut(_)| {
-            let surveyed = Surveyed::of(container);
+            let mut surveyed = Surveyed::of(container);
+            surveyed.candidates.read_rivals(container, gpus);
             let assess = || assessor.assess(container, &surveyed.candidates, reader, |_, _| ());
             let assessment = (!gpus.is_empty()).then(assess).flatten();
             emit((surveyed, Decision::keep_all(container), assessment));
