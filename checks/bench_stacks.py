@@ -31,6 +31,8 @@ class Job:
     gpu: str
     options: str
     max_length: int
+    emptied: tuple[str, ...] = ()
+    """The packages whose only device code is in the files that --remove names."""
 
 
 ROCM = Job("rocm", "gfx1100", "--compress --rocm 6.4", 580 * MB)
@@ -40,6 +42,7 @@ TORCH = Job(
     "--compress --drop debug,symbols,prelink --link-duplicates"
     " --remove '*.a' --remove '*_sm_{75,80,89,100}.bc'",
     3450 * MB,
+    emptied=("nvidia-cuda-runtime",),
 )
 
 USE_TORCH = """
@@ -62,6 +65,11 @@ def cpu_seconds() -> float:
     return usage.ru_utime + usage.ru_stime
 
 
+def warm(tree: Path) -> None:
+    """Reads it into the page cache."""
+    run("bash", "-c", 'tar -C "$0" -c . | wc -c', tree)
+
+
 def length(tree: Path) -> int:
     """Of the regular files, with hard links counted once."""
     files = (path.lstat() for path in tree.rglob("*") if path.is_file() and not path.is_symlink())
@@ -76,6 +84,7 @@ def verdicts(obundle: Obundle, tree: Path, gpu: str) -> dict[str, str]:
 def prune(obundle: Obundle, score: Score, job: Job, old: Path, new: Path, baseline: bool) -> None:
     """Makes `new`, and checks what holds for any stack."""
     arguments = ["prune", "--keep", job.gpu, *shlex.split(job.options)]
+    warm(old)
     start = cpu_seconds()
     _, usage = capture([obundle.path, *arguments, old, "-o", new])
     cpu, after = cpu_seconds() - start, length(new)
@@ -88,6 +97,7 @@ def prune(obundle: Obundle, score: Score, job: Job, old: Path, new: Path, baseli
         require(usage.peak <= MAX_PEAK, f"it took {usage.peak // MB} MB")
     if baseline:
         with score.check(f"{job.stack}: time"):
+            warm(old)
             start = cpu_seconds()
             pipe = 'set -o pipefail; tar -C "$0" -c . | zstd -9 -T2 | wc -c'
             _, theirs = capture(["bash", "-c", pipe, old])
@@ -96,7 +106,8 @@ def prune(obundle: Obundle, score: Score, job: Job, old: Path, new: Path, baseli
             require(ratio <= MAX_TIME_RATIO, f"it took {ratio:.2f} of the time of tar | zstd")
             require(cpu / usage.seconds > 1.5, "it did not use both cores")
     with score.check(f"{job.stack}: the verdicts on {job.gpu} stay"):
-        expect_equal(verdicts(obundle, new, job.gpu), verdicts(obundle, old, job.gpu))
+        expected = verdicts(obundle, old, job.gpu) | dict.fromkeys(job.emptied, "host-only")
+        expect_equal(verdicts(obundle, new, job.gpu), expected)
     with score.check(f"{job.stack}: diff finds nothing lost"):
         run(obundle.path, "diff", "--gpu", job.gpu, "--exit-code", old, new)
     with score.check(f"{job.stack}: a second run changes nothing"):
@@ -147,6 +158,7 @@ def check_records(site: Path) -> None:
 def check_torch(obundle: Obundle, score: Score, old: Path, new: Path) -> None:
     with score.check("torch: check takes at most three times as long as kernels, and 500 MB"):
         commands = ("kernels --json -t sm_90", "check --by package --gpu H100")
+        warm(old)
         kernels, check = (capture([obundle.path, *it.split(), old])[1] for it in commands)
         print(f"     {check.seconds:.1f} s and {check.peak // MB} MB, to {kernels.seconds:.1f} s")
         require(check.seconds <= 3 * kernels.seconds and check.peak < 500 * MB, "it takes more")

@@ -54,6 +54,7 @@ mod version;
 
 pub use crate::amdgpu::Defect;
 pub use crate::code_object::CodeObject;
+pub use crate::cubin::CubinFront;
 pub use crate::embedded::embedded_starts;
 pub use crate::error::{Error, Result};
 pub use crate::format::{Format, NvidiaIr};

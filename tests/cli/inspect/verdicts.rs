@@ -323,3 +323,18 @@ fn prune_never_improves_a_verdict() {
         hold_prune_to_its_rule(&dir, gpus);
     }
 }
+
+#[test]
+fn kernels_are_missed_that_only_a_large_compressed_cubin_has() {
+    let dir = with_fixtures();
+    let padded = [dir.read("nvidia/k80.cubin"), vec![0; 200_000]].concat();
+    dir.write("large.cubin", padded);
+    dir.run("bundle --format fatbin --compress large.cubin nvidia/v11_sm_90.cubin -o in")
+        .succeeds();
+    let listed = dir.run("list in --json").succeeds().json();
+    assert!(listed["images"][0]["size"].as_u64() > Some(200_000));
+    let checked = dir.run("check in --gpu H100 --json").json();
+    let missing = checked["results"][0]["missing_kernels"].as_array().unwrap();
+    assert_eq!(missing.len(), 6);
+    assert!(missing.contains(&"spills".into()));
+}

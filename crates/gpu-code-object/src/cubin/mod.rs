@@ -4,6 +4,7 @@
 //! its own attributes and the attributes of the whole cubin.
 
 mod attributes;
+mod front;
 mod layout;
 
 use object::LittleEndian as LE;
@@ -11,6 +12,7 @@ use object::elf::SectionType;
 use object::read::elf::SectionHeader as _;
 
 use self::attributes::attributes;
+pub use self::front::CubinFront;
 use self::layout::{Layout, Unit};
 use crate::elf::{Budget, Class, Elf, u32_at, until_nul};
 use crate::error::Span;

@@ -1,4 +1,4 @@
-use gpu_code_object::{CubinDetail, Detail, Launch, Limiter, Role, Version};
+use gpu_code_object::{CubinDetail, CubinFront, Detail, Launch, Limiter, Role, Version};
 
 use crate::*;
 
@@ -16,6 +16,11 @@ fn assert_matches_cuobjdump(data: &[u8], usage: &str) {
     let kernels = parse(data).kernels().unwrap();
     assert!(!items.is_empty());
     assert_eq!(kernels.len(), items.len());
+    let mut names = Vec::from_iter(items.iter().filter_map(|it| it.split(':').next()));
+    let mut front = CubinFront::read(data).unwrap().kernels;
+    names.sort_unstable();
+    front.sort_unstable();
+    assert_eq!(front, names);
     for (kernel, item) in kernels.iter().zip(items) {
         assert!(item.starts_with(&format!("{}:", kernel.name)));
         assert_eq!(kernel.registers, number_after(item, "REG:"));

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use gpu_code_object::{CodeObject, Kernel};
+use gpu_code_object::{CodeObject, CubinFront, Kernel};
 use offload_bundle::compressed::Header;
 use offload_bundle::{EntryId, host};
 
@@ -268,6 +268,12 @@ impl Container {
             }
         }
         Ok(kernels)
+    }
+
+    /// The front of a cubin, if that is to be had for less than reading it.
+    pub(crate) fn skim(&self, image: &ImageInfo) -> Option<CubinFront> {
+        self.file().budget().check().ok()?;
+        self.0.payloads.skim(image.index)
     }
 
     /// Counts kernels or functions towards the file's limit.

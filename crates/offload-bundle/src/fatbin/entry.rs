@@ -165,6 +165,12 @@ impl<'data> Entry<'data> {
         (self.method.is_none() || self.is_scrambled && !is_group).then_some(self.stream)
     }
 
+    /// The zstd stream that expands to the entry's one image, if it is stored as that.
+    pub fn zstd_stream(&self) -> Option<&'data [u8]> {
+        let is_single = !self.is_scrambled && LE::read_u16(self.stored) != GROUP;
+        (is_single && self.method == Some(Method::Zstd)).then_some(self.stream)
+    }
+
     /// The payload, decompressed into `buffer` if need be. One buffer can serve many calls.
     pub fn payload<'a>(&'a self, buffer: &'a mut Vec<u8>) -> Result<&'a [u8]> {
         if let Some(payload) = self.stored_payload() {

@@ -1,8 +1,9 @@
 //! NVIDIA's fatbins.
 
+use std::io::{BufReader, Read};
 use std::ops::Range;
 
-use gpu_code_object::{CodeObject, Version};
+use gpu_code_object::{CodeObject, CubinFront, Version};
 use offload_bundle::fatbin::{self, Builder, Encoding, NewImage};
 use offload_bundle::{Format, Limits, Method};
 use rayon::prelude::*;
@@ -19,6 +20,9 @@ const LOSES_TIES: u64 = 0x100_0000;
 
 /// A larger buffer is not kept for the next container, whose memory is budgeted apart.
 const MAX_SPARE_LEN: usize = 32 << 20;
+
+/// zstd decodes no less than this at a time.
+const ZSTD_BLOCK_LEN: u64 = 128 << 10;
 
 pub struct Fatbin;
 
@@ -230,6 +234,17 @@ impl Payloads for Entries {
         }
         recycle(buffer, MAX_SPARE_LEN);
         Ok(())
+    }
+
+    fn skim(&self, index: usize) -> Option<CubinFront> {
+        let place = self.place_of(index);
+        let entry = self.parse(place).ok()?;
+        let stream = entry.zstd_stream();
+        let stream = stream.filter(|_| entry.plain_size() > ZSTD_BLOCK_LEN)?;
+        let cubin = zstd::Decoder::with_buffer(stream).ok()?;
+        let front = CubinFront::read(BufReader::new(cubin.take(entry.plain_size())));
+        self.bytes.slice(place.stored.clone()).release();
+        front
     }
 
     /// Without the padding, as cuobjdump extracts it.

@@ -3,6 +3,7 @@
 use std::ops::{Deref, Range};
 use std::sync::Arc;
 
+use gpu_code_object::CubinFront;
 use offload_bundle::compressed::Header;
 use offload_bundle::{Limits, Method};
 
@@ -271,6 +272,11 @@ pub trait Payloads: Send + Sync {
             }
         }
         Ok(())
+    }
+
+    /// The front of a cubin, if that is to be had for less than reading it.
+    fn skim(&self, _index: usize) -> Option<CubinFront> {
+        None
     }
 
     /// The bytes that all images lie in, if there are such.

@@ -85,13 +85,19 @@ pub fn check<E>(
         gpus: &gpus,
         names: &names,
         reads_all: true,
+        may_skim: !request.budgets.are_set(),
     };
     let gauge = Gauge {
         request,
         names: &names,
     };
     let inspect = |container: &Container, reader: &mut Reader, emit: &mut dyn FnMut(_)| {
-        let (mut measured, candidates) = (Measured::default(), Candidates::of(container));
+        let mut measured = Measured::default();
+        let candidates = if assessor.may_skim {
+            Candidates::skimmed(container)
+        } else {
+            Candidates::of(container)
+        };
         let assessment = assessor.assess(container, &candidates, reader, |image, kernels| {
             let loads = |gpu: &&Gpu| candidates.image_for(gpu) == Some(image.index);
             let gpus: Vec<_> = request.gpus.iter().filter(loads).collect();

@@ -93,6 +93,8 @@ pub struct Assessor<'a> {
     /// Whether to read the images that no GPU picks too. Only they show that a picked one lacks
     /// kernels.
     pub reads_all: bool,
+    /// Whether the kernels' names are all that is wanted of an image that no GPU could use.
+    pub may_skim: bool,
 }
 
 impl Assessor<'_> {
@@ -128,6 +130,18 @@ impl Assessor<'_> {
         };
 
         let mut kernels = vec![None; container.infos().len()];
+        let could_use =
+            |image: &ImageInfo| (self.gpus.iter()).any(|gpu| candidates.suits(image.index, gpu));
+        for image in container.infos().iter().filter(|it| it.kind == Kind::Cubin) {
+            if self.may_skim && is_wanted(image) && !could_use(image) {
+                let names = container.skim(image).map(|front| front.kernels);
+                let names = names.filter(|it| container.count_kernels(it.len()).is_ok());
+                kernels[image.index] =
+                    names.map(|names| names.iter().map(|it| self.names.intern(it)).collect());
+            }
+        }
+        let is_skimmed: Vec<bool> = kernels.iter().map(Option::is_some).collect();
+        let is_wanted = |image: &ImageInfo| is_wanted(image) && !is_skimmed[image.index];
         // The runtime picks by label, and only then does the loader look at the code.
         let mut corrected = None;
         reader.read(container, is_wanted, |image, payload| {
@@ -194,7 +208,7 @@ impl Assessor<'_> {
             is_optional: container.is_optional(),
             layout: container.layout(),
             external: container.external().cloned(),
-            toolkit: candidates.toolkit(),
+            toolkit: corrected.as_ref().unwrap_or(candidates).toolkit(),
             is_filtered: all
                 .iter()
                 .any(|image| !image.is_selected && !image.is_host()),

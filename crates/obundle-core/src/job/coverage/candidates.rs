@@ -31,7 +31,7 @@ struct CubinSample {
 }
 
 impl CubinSample {
-    fn of(container: &Container) -> CubinSample {
+    fn of(container: &Container, may_skim: bool) -> CubinSample {
         let cubins = container
             .infos()
             .iter()
@@ -39,6 +39,15 @@ impl CubinSample {
         let smallest = cubins
             .filter(|_| container.layout() == Layout::Fatbin)
             .min_by_key(|image| image.size);
+        if let Some(front) = smallest
+            .filter(|_| may_skim)
+            .and_then(|it| container.skim(it))
+        {
+            return CubinSample {
+                is_relocatable: front.is_relocatable,
+                version: None,
+            };
+        }
         let sample = smallest.map(|info| container.image(info));
         // Damage is reported by whoever reads the image for its own sake.
         let object = sample
@@ -54,7 +63,18 @@ impl CubinSample {
 impl Candidates {
     /// From the container's table and the headers of its images.
     pub fn of(container: &Container) -> Candidates {
-        let (layout, sample) = (container.layout(), CubinSample::of(container));
+        Candidates::with_sample(container, CubinSample::of(container, false))
+    }
+
+    /// The same for less, but a large cubin has no version until it is [read](Self::replace). The
+    /// first container of a section still tells which CUDA built the file.
+    pub(crate) fn skimmed(container: &Container) -> Candidates {
+        let sample = CubinSample::of(container, !container.is_first_in_section());
+        Candidates::with_sample(container, sample)
+    }
+
+    fn with_sample(container: &Container, sample: CubinSample) -> Candidates {
+        let layout = container.layout();
         let describe = |image: &ImageInfo| {
             let mut entry = Entry::default();
             entry.index = image.index;
@@ -119,14 +139,19 @@ impl Candidates {
         }
     }
 
+    /// Whether `gpu` could use the image at `index`, if it were alone and the driver new enough.
+    pub(crate) fn suits(&self, index: usize, gpu: &Gpu) -> bool {
+        let (entry, gpu) = (&self.table.entries[index], gpu.clone().with_driver(None));
+        gpu.mismatch(&self.table.alone(entry), entry).is_none()
+    }
+
     /// Reads the release of each cubin that competes for one of `gpus`, since a driver's choice
     /// depends on it, and one that was replaced may differ from the sample.
     pub(crate) fn read_rivals(&mut self, container: &Container, gpus: &[Gpu]) {
         let mut rivals = BTreeSet::new();
         for gpu in gpus.iter().filter(|_| self.layout == Layout::Fatbin) {
-            let fits = |&(entry, _): &(&Entry, _)| {
-                let alone = self.table.alone(entry);
-                entry.form == Form::MachineCode && gpu.mismatch(&alone, entry).is_none()
+            let fits = |(entry, _): &(&Entry, _)| {
+                entry.form == Form::MachineCode && self.suits(entry.index, gpu)
             };
             match Vec::from_iter(self.table.labelled().filter(fits)).as_slice() {
                 [(_, only)] if only.processor() == gpu.target().processor() => {}

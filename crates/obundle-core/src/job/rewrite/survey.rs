@@ -168,6 +168,7 @@ impl Survey {
             gpus,
             names: &names,
             reads_all: false,
+            may_skim: true,
         };
         let inspect = |container: &Container, reader: &mut Reader, emit: &mut dyn FnMut(_)| {
             let mut surveyed = Surveyed::of(container);
