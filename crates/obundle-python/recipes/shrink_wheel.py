@@ -13,7 +13,9 @@ import obundle
 RUNS = {"native", "jit", "selective"}
 
 
-def main(wheel: Path, directory: Path, gpus: list[str], rocm: str | None, driver: str | None) -> int:
+def main(
+    wheel: Path, directory: Path, gpus: list[str], rocm: str | None, driver: str | None
+) -> int:
     directory.mkdir(parents=True, exist_ok=True)
     small = directory / wheel.name
     report = obundle.shrink(wheel, small, rocm=rocm, driver=driver)
